@@ -1,0 +1,3 @@
+from lrmt.cli import main
+
+main()

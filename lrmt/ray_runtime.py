@@ -1,0 +1,93 @@
+"""Joining a Ray cluster, or starting a private one on loopback."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+# Read when Ray is imported or starts its processes.
+EMBEDDED_ENVIRONMENT = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # makes the node's address 127.0.0.1
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "file:///dev/null",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
+WORKER_ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+def start_ray(**embedded_options: Any) -> None:
+    """Use the Ray that this process has, else the cluster in RAY_ADDRESS, else an embedded one."""
+    address = os.environ.get("RAY_ADDRESS")
+    is_verbose = bool(os.environ.get("LRMT_VERBOSE"))
+    import ray
+
+    if not ray.is_initialized():
+        quiet = {} if is_verbose else {"logging_level": logging.ERROR, "log_to_driver": False}
+        if address and address != "local":
+            ray.init(address, **quiet)
+        else:
+            _start_embedded(quiet | embedded_options)
+    if not is_verbose:
+        _quieten_ray_data()
+
+
+def on_this_node() -> dict[str, Any]:
+    """Task options for work on a file that perhaps only this machine can see."""
+    import ray
+
+    return {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
+
+
+def _start_embedded(options: dict[str, Any]) -> None:
+    import ray
+    from ray._private import ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable on import, perhaps before we set it
+    # Ray asks cloud metadata addresses at every start unless this file is in its home folder.
+    home = tempfile.TemporaryDirectory(prefix="lrmt-ray-")
+    _homes.append(home)
+    (Path(home.name) / "ray_bootstrap_config.yaml").write_text("{}")
+    workers = {"env_vars": WORKER_ENVIRONMENT | {"HOME": str(Path.home())}}
+    token = {} if "RAY_AUTH_TOKEN_PATH" in os.environ else {"RAY_AUTH_TOKEN": _auth_token()}
+    with _environment(EMBEDDED_ENVIRONMENT | token | {"HOME": home.name}):
+        ray.init("local", **{"include_dashboard": False, "runtime_env": workers} | options)
+
+
+def _auth_token() -> str:
+    """The token that this process uses, since Ray's processes will not find it under their home."""
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+
+    ensure_token_if_auth_enabled()
+    file = Path.home() / ".ray" / "auth_token"
+    return os.environ.get("RAY_AUTH_TOKEN") or (file.read_text().strip() if file.exists() else "")
+
+
+_homes: list[tempfile.TemporaryDirectory[str]] = []  # removed when the process ends
+
+
+def _quieten_ray_data() -> None:
+    import ray.data
+
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

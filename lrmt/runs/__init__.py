@@ -1,0 +1,1 @@
+"""The run folder that every experiment writes."""

@@ -1,0 +1,83 @@
+"""One writer for a folder, with no lock left behind by a writer that was killed."""
+
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from lrmt.errors import InputError
+from lrmt.storage import Folder
+
+LOCK = ".lock"
+HEARTBEAT_SECONDS = 2.0
+LEASE_SECONDS = 15.0
+
+
+@contextmanager
+def sole_writer(folder: Folder) -> Iterator[None]:
+    with _file_lock(folder) if folder.is_local else _lease(folder):
+        yield
+
+
+def _busy(folder: Folder) -> InputError:
+    return InputError(f"another process is writing to {folder}; wait for it or choose another --out")
+
+
+@contextmanager
+def _file_lock(folder: Folder) -> Iterator[None]:
+    lock = FileLock(folder.path(LOCK))
+    try:
+        Path(folder.root).mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        raise _busy(folder) from error
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def _lease(folder: Folder) -> Iterator[None]:
+    """Object stores have no locks: the holder keeps changing a file, and a newcomer watches it."""
+    owner = uuid.uuid4().hex.encode()
+
+    def holder() -> bytes:
+        return folder.read_bytes(LOCK) if folder.exists(LOCK) else b""
+
+    def beat() -> None:
+        folder.write_bytes(LOCK, b"%s %d" % (owner, time.time_ns()))
+
+    def keep_beating() -> None:
+        while not released.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError):  # the next beat makes up for a lost one
+                beat()
+
+    try:
+        seen, deadline = holder(), time.monotonic() + LEASE_SECONDS
+        while seen and time.monotonic() < deadline:
+            time.sleep(HEARTBEAT_SECONDS / 2)
+            if holder() != seen:
+                raise _busy(folder)
+        beat()
+        time.sleep(HEARTBEAT_SECONDS / 2)  # of two that start together, the later write wins
+        if not holder().startswith(owner):
+            raise _busy(folder)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error}") from error
+    released = threading.Event()
+    heart = threading.Thread(target=keep_beating, daemon=True)
+    heart.start()
+    try:
+        yield
+    finally:
+        released.set()
+        heart.join()
+        with suppress(OSError):
+            folder.delete(LOCK)

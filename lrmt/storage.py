@@ -1,0 +1,119 @@
+"""Files on a local disk or any pyarrow filesystem."""
+
+import hashlib
+import json
+import os
+import uuid
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import platformdirs
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyarrow import fs
+
+from lrmt.errors import InputError
+
+
+def cache_dir() -> Path:
+    """Where downloads and helper environments are kept."""
+    return Path(os.environ.get("LRMT_CACHE") or platformdirs.user_cache_dir("lrmt"))
+
+
+def fingerprint(*parts: Any) -> str:
+    """A short stable hash of JSON-serialisable values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def locate(location: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
+    """The filesystem and the absolute path of a local path or a URI."""
+    text = os.fspath(location)
+    if "://" not in text:
+        return fs.LocalFileSystem(), Path(text).expanduser().resolve().as_posix()
+    try:
+        return fs.FileSystem.from_uri(text)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"cannot open {text.split('?')[0]}: {error}") from error
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder whose files appear whole or not at all, and whose names cannot lead outside it."""
+
+    filesystem: fs.FileSystem
+    root: str
+
+    @classmethod
+    def at(cls, location: str | os.PathLike[str]) -> "Folder":
+        filesystem, root = locate(location)
+        return cls(filesystem, root.rstrip("/"))
+
+    def __str__(self) -> str:
+        return self.root if self.is_local else f"{self.filesystem.type_name}://{self.root}"
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, fs.LocalFileSystem)
+
+    def path(self, name: str) -> str:
+        """The full path of `name`. Folders come from other people, so links are checked too."""
+        relative = PurePosixPath(name)
+        path = f"{self.root}/{relative}" if relative.parts else self.root
+        escapes = relative.is_absolute() or ".." in relative.parts
+        if escapes or (self.is_local and not Path(path).resolve().is_relative_to(self.root)):
+            raise InputError(f"'{name}' leads outside {self}")
+        return path
+
+    def exists(self, name: str) -> bool:
+        return self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound
+
+    def names(self, directory: str = "") -> list[str]:
+        """The entries of a directory, hidden ones aside; none if it is absent."""
+        selector = fs.FileSelector(self.path(directory), allow_not_found=True)
+        names = (info.base_name for info in self.filesystem.get_file_info(selector))
+        return sorted(name for name in names if not name.startswith("."))
+
+    def read_bytes(self, name: str) -> bytes:
+        try:
+            with self.filesystem.open_input_file(self.path(name)) as file:
+                return file.read()
+        except FileNotFoundError as error:
+            raise InputError(f"{self} has no file {name}") from error
+
+    def write_bytes(self, name: str, data: bytes) -> None:
+        if not self.is_local:  # an object store shows an upload only once it is complete
+            with self.filesystem.open_output_stream(self.path(name), compression=None) as file:
+                file.write(data)
+            return
+        path = Path(self.path(name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+    def delete(self, name: str) -> None:
+        self.filesystem.delete_file(self.path(name))
+
+    def read_json(self, name: str) -> Any:
+        try:
+            return json.loads(self.read_bytes(name))
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{self}/{name} is not valid JSON: {error}") from error
+
+    def write_json(self, name: str, value: Any, indent: int | None = 2) -> None:
+        self.write_bytes(name, (json.dumps(value, ensure_ascii=False, indent=indent) + "\n").encode())
+
+    def read_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
+        try:
+            return pq.ParquetFile(pa.BufferReader(self.read_bytes(name))).read(columns, use_threads=False)
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{self}/{name} is damaged: {error}") from error
+
+    def write_table(self, name: str, table: pa.Table) -> None:
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink, compression="zstd")
+        self.write_bytes(name, sink.getvalue().to_pybytes())

@@ -1,0 +1,1 @@
+"""Translators: a spec that can be stored, and the object that it loads."""

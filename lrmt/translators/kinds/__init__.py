@@ -1,0 +1,1 @@
+"""One file for each kind of translator; the file names its spec class as `SPEC`."""
