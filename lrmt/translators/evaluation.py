@@ -44,7 +44,7 @@ def spec_key(spec: Spec) -> str:
 def evaluate(
     run: Run, method: str, spec: Spec, data: EvaluationSet, translator: Translator | None = None
 ) -> Cell:
-    """Translate, in this process, what the run lacks of the cell. The spec must identify its model's content."""
+    """Translate here what the run lacks of the cell. The spec must identify the content of its model."""
     cell = data.cell(fingerprint(spec_key(spec), data.fingerprint), method, spec)
     done = run.done(run.parts().get(cell.id, []))
     if missing := [index for index in range(cell.sentences) if index not in done]:
