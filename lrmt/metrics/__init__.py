@@ -1,0 +1,1 @@
+"""Translation metrics and the tests of their differences."""

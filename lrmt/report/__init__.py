@@ -1,0 +1,1 @@
+"""Scores, winners, tables, figures and pages, all derived from run folders."""

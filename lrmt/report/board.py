@@ -1,0 +1,172 @@
+"""The leaderboard: the leading systems of each direction, beside the copy baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from lrmt.languages import resolve_language
+from lrmt.metrics.comet_languages import outside_encoder
+from lrmt.metrics.significance import RESAMPLES, Estimate
+from lrmt.report.results import METRICS, grouped
+from lrmt.report.systems import System, choose
+from lrmt.report.tables import Column, Row, Table, number
+from lrmt.runs.records import Cell
+
+OUTSIDE_MARK = "¶"
+OUTSIDE_NOTE = f"{OUTSIDE_MARK} A language is outside those of COMET's encoder, so the score is unreliable."
+
+
+@dataclass(frozen=True)
+class Entry:
+    system: System
+    run: str | None = None
+    """Named only where a board has several."""
+
+
+def shortlist(systems: Sequence[System]) -> list[System]:
+    """Of a sweep's many systems the dev choice for each model and corpus; of any other method, all."""
+    families = grouped(systems, _family).values()
+    chosen = [choose(family) or _longest_prompt(family) for family in families]
+    return list({id(system): system for system in [choose(systems), *chosen] if system}.values())
+
+
+def board(entries: Sequence[Entry], winners: Sequence[System], metrics: Sequence[str]) -> Table:
+    rows = []
+    for same in grouped(entries, lambda entry: entry.system.cell.direction).values():
+        systems = [entry.system for entry in same]
+        baseline = next((system for system in systems if system.is_baseline), None)
+        winner = next((system for system in systems if any(system is one for one in winners)), None)
+        ranked = sorted(same, key=lambda entry: _rank(entry.system, winner))
+        rows += [_row(entry, baseline, winner) for entry in ranked]
+    columns = [
+        *([Column.text("Run", "run")] if any(entry.run for entry in entries) else []),
+        Column("System", _marked_label, False),
+        Column.number("chrF++", "dev_chrf++", group="Dev"),
+        Column.interval("chrF++", "chrf++", "{:.2f}", "Test"),
+        Column.number("BLEU", "bleu", group="Test"),
+        *([comet_column("COMET", "comet", "Test")] if "comet" in metrics else []),
+        Column.number("Copies", "copy_rate", "{:.0f}%", "Test"),
+        Column.interval("Δ chrF++", "over_copy", group="Against copying"),
+        Column.p_value("over_copy_p", "Against copying"),
+        Column.interval("Δ chrF++", "over_winner", group="Against ★"),
+        Column.p_value("over_winner_p", "Against ★"),
+    ]
+    caption = (
+        "★ won on dev chrF++. Test scores are means over a system's repeats. Brackets are 95% intervals and p "
+        f"is two-sided, from {RESAMPLES:,} paired bootstrap resamples of the test sentences and the repeats."
+    )
+    if any(row["comet_outside_encoder"] for row in rows):
+        caption += f" {OUTSIDE_NOTE}"
+    return Table("systems", "Systems", columns, rows, caption, lambda row: row["languages"])
+
+
+def outputs_table(table: Table) -> Table:
+    """What the scores of a board's systems are made of."""
+    columns = [
+        *(column for column in table.columns if column.header in ("Run", "System")),
+        *(Column.number(key.capitalize(), key, "{:,}") for key in ("repeats", "sentences")),
+        *(Column.number(key.capitalize(), key, "{:,}") for key in ("failed", "empty", "copied", "capped")),
+        Column.number("Output tokens", "mean_output_tokens", "{:.1f}"),
+        Column.number("Length ratio", "length_ratio"),
+        Column.text("Test cell", "cell"),
+    ]
+    caption = (
+        "Counts are over all the repeats on the test set, and every sentence stays in the scores. Capped "
+        "outputs reached the length limit. The length ratio is characters written over characters expected."
+    )
+    return Table("systems", "Outputs", columns, table.rows, caption, table.sections)
+
+
+def terminal_table(table: Table, everything: bool = False) -> Table:
+    """A board in few columns. A long one keeps only its winners and baselines."""
+    is_short = everything or len(table.rows) <= 16
+    rows = [row for row in table.rows if is_short or row["is_winner"] or row["method"] == "copy"]
+    columns = [
+        Column.text("Direction", "direction"),
+        *(column for column in table.columns if column.header in ("Run", "System")),
+        Column.number("Dev chrF++", "dev_chrf++"),
+        Column.number("Test chrF++", "chrf++"),
+        Column.number("BLEU", "bleu"),
+        *([comet_column("COMET", "comet")] if any(row.get("comet") is not None for row in rows) else []),
+        Column.number("Copies", "copy_rate", "{:.0f}%"),
+    ]
+    notes = ["★ won on dev chrF++.", *[OUTSIDE_NOTE] * any(row["comet_outside_encoder"] for row in rows)]
+    return Table(table.name, table.title, columns, rows, " ".join(notes))
+
+
+def comet_column(header: str, key: str, group: str = "") -> Column:
+    def show(row: Row) -> str:
+        return number(row.get(key)) + (OUTSIDE_MARK if row["comet_outside_encoder"] else "")
+
+    return Column(header, show, True, group)
+
+
+def is_outside_encoder(cell: Cell) -> bool:
+    return bool(outside_encoder(cell.source_language, cell.target_language))
+
+
+def languages_of(cell: Cell) -> str:
+    return f"{language_name(cell.source_language)} → {language_name(cell.target_language)}"
+
+
+@cache
+def language_name(code: str) -> str:
+    return resolve_language(code).name
+
+
+def interval_fields(key: str, estimate: Estimate | None) -> Row:
+    low, high = estimate.interval if estimate else (None, None)
+    return {key: estimate.value if estimate else None, f"{key}_low": low, f"{key}_high": high}
+
+
+def difference_fields(key: str, difference: Estimate | None) -> Row:
+    return interval_fields(key, difference) | {f"{key}_p": difference.p_value if difference else None}
+
+
+def _family(system: System) -> tuple[str | None, ...]:
+    cell = system.cell
+    if cell.budget is None:
+        return (cell.translator,)
+    return cell.method, cell.model, cell.hints, *((cell.corpus, cell.language) if cell.budget else ())
+
+
+def _longest_prompt(family: Sequence[System]) -> System:
+    """Stands for a family in which dev data chose nothing."""
+    return max(family, key=lambda system: (system.is_complete, system.cell.budget or 0))
+
+
+def _rank(system: System, winner: System | None) -> tuple[bool, bool, float]:
+    return system is not winner, system.is_baseline, -(system.dev.value("chrf++") or 0)
+
+
+def _marked_label(row: Row) -> str:
+    return "★ " * row["is_winner"] + row["system"] + ("" if row["is_complete"] else " (incomplete)")
+
+
+def _row(entry: Entry, baseline: System | None, winner: System | None) -> Row:
+    system, test = entry.system, entry.system.test
+
+    def over(other: System | None) -> Estimate | None:
+        if other is None or other is system or not (test and other.test):
+            return None
+        return test.estimate("chrf++") - other.test.estimate("chrf++")
+
+    row = {
+        **({"run": entry.run} if entry.run else {}),
+        "direction": system.cell.direction,
+        "languages": languages_of(system.cell),
+        "method": system.cell.method,
+        "system": system.label,
+        "is_winner": system is winner,
+        "is_complete": system.is_complete,
+        "dev_chrf++": system.dev.value("chrf++"),
+    }
+    for metric in METRICS:
+        row |= interval_fields(metric, test.estimate(metric) if test.has(metric) else None)
+    row["comet_outside_encoder"] = test.has("comet") and is_outside_encoder(system.cell)
+    row |= difference_fields("over_copy", over(baseline)) | difference_fields("over_winner", over(winner))
+    if test:
+        row |= {"cell": test.members[0].cell.id, "repeats": len(test)}
+        row |= {key: test.total(key) for key in ("sentences", "failed", "empty", "copied", "capped")}
+        row |= {key: test.mean(key) for key in ("copy_rate", "mean_output_tokens", "length_ratio")}
+    return row

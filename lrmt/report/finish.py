@@ -1,0 +1,91 @@
+"""The end of every run: its scores, its winners and its report, all derived from its rows."""
+
+import os
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from lrmt.report.board import Entry, board, is_outside_encoder, shortlist, terminal_table
+from lrmt.report.results import Results, Scored
+from lrmt.report.systems import best_json, choose, systems_by_direction
+from lrmt.report.tables import Row, Table
+from lrmt.runs.folder import BEST, REPORT, SCORES, Run
+from lrmt.storage import Folder
+
+# The types of the columns that may hold nothing but nulls.
+_TEXT = ("model", "engine", "dtype", "attention", "corpus", "language", "order", "hints", "limited_by")
+_TYPES = (
+    dict.fromkeys((*_TEXT, "comet_signature"), pa.string())
+    | dict.fromkeys(("budget", "demonstration_tokens", "examples"), pa.int64())
+    | {"comet": pa.float64()}
+)
+
+
+@dataclass(frozen=True)
+class RunResult:
+    folder: Folder
+    scores: pa.Table = field(repr=False)
+    """A row for each cell, as in scores.parquet."""
+    incomplete: int
+    """How many cells lack rows, or have rows that failed for a passing reason."""
+    board: Table = field(repr=False)
+
+    @property
+    def report(self) -> str:
+        return f"{self.folder}/{REPORT}"
+
+    def summary(self) -> str:
+        table = terminal_table(self.board)
+        lines = [table.text(), table.caption]
+        if self.incomplete:
+            lines.append(f"Incomplete cells, which cannot win: {self.incomplete:,}.")
+        return "\n".join([*lines, f"Report: {self.report}"])
+
+
+def finish_run(run: Run, comet: bool | str = False) -> RunResult:
+    """Score what is left and write all that derives from the rows. The caller holds the writer's lock.
+
+    `comet` is True for COMET-22, or names another checkpoint. Scores computed earlier are kept either way.
+    """
+    results = Results(run)
+    result = _write(results)
+    if comet:  # second, so that the run has its report even if COMET cannot be had
+        from lrmt.report.stages import add_comet
+
+        if add_comet(results, None if comet is True else comet):
+            result = _write(Results(run))
+    return result
+
+
+def report_run(run: str | os.PathLike[str], comet: bool | str = False) -> RunResult:
+    """Write the report of an existing run again, with COMET added if asked. Nothing is translated."""
+    with Run.write(run, Run.open(run).manifest()["kind"]) as opened:
+        return finish_run(opened, comet)
+
+
+def _write(results: Results) -> RunResult:
+    from lrmt.report.document import write_report  # matplotlib is slow to import
+
+    folder = results.run.folder
+    rows = [_score_row(one, results) for one in results.scored]
+    keys = list(rows[0]) if rows else ["cell"]
+    scores = pa.table({key: pa.array([row[key] for row in rows], _TYPES.get(key)) for key in keys})
+    folder.write_table(SCORES, scores)
+    systems = systems_by_direction(results)
+    folder.write_json(BEST, best_json(results, systems))
+    entries = [Entry(system) for entrants in systems.values() for system in shortlist(entrants)]
+    winners = list(filter(None, map(choose, systems.values())))
+    table = board(entries, winners, results.metrics)
+    write_report(results, systems, table)
+    return RunResult(folder, scores, len(results.incomplete), table)
+
+
+def _score_row(one: Scored, results: Results) -> Row:
+    settings = one.cell.model_dump()
+    row = {"cell": settings.pop("id"), "direction": one.cell.direction, **settings, **one.scores.as_row()}
+    if "comet" in results.metrics:
+        comet = one.estimates.get("comet")
+        row["comet"] = comet.value if comet else None
+        row["comet_signature"] = results.comet.signature
+        row["comet_outside_encoder"] = is_outside_encoder(one.cell)
+    return row

@@ -1,0 +1,103 @@
+"""The systems of a run, and the choice among them on dev data."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lrmt.errors import InputError
+from lrmt.report.results import METRICS, Repeats, Results, Scored, grouped
+from lrmt.runs.records import Cell
+
+BASELINE = "copy"
+BEST_FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class System:
+    """One translator in one direction. `dev` and `test` hold its complete cells only."""
+
+    cell: Cell
+    dev: Repeats
+    test: Repeats
+    is_complete: bool
+    """Each split that it was given has a complete cell."""
+
+    @classmethod
+    def of(cls, members: Sequence[Scored]) -> "System":
+        complete = [member for member in members if member.scores.is_complete]
+        dev, test = (Repeats(one for one in complete if one.cell.split == split) for split in ("dev", "test"))
+        is_complete = {one.cell.split for one in complete} == {one.cell.split for one in members}
+        return cls((dev.members or members)[0].cell, dev, test, is_complete)
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.cell.method == BASELINE
+
+    @property
+    def can_win(self) -> bool:
+        tried = self.dev or self.test
+        return self.is_complete and tried.total("failed") < tried.total("sentences")
+
+    @property
+    def label(self) -> str:
+        return describe(self.cell)
+
+
+def describe(cell: Cell) -> str:
+    """A cell's system in words."""
+    if cell.method == BASELINE:
+        return "copy the source"
+    if cell.budget is None:
+        parts = [cell.method, cell.model, cell.corpus]
+    elif cell.budget == 0 and not cell.limited_by:
+        parts = [short_model(cell.model), "0-shot"]
+    else:
+        limit = {None: "", "corpus": " (whole corpus)", "window": " (full window)"}[cell.limited_by]
+        order = f"random-k #{cell.repeat}" if cell.order == "random" else cell.order and "first-k"
+        parts = [short_model(cell.model), cell.corpus, f"{cell.budget:,} tokens{limit}", order]
+    parts += [cell.hints, "plain attention" if cell.attention == "plain" else None]
+    return ", ".join(filter(None, parts))
+
+
+def short_model(model: str | None) -> str:
+    return (model or "").rstrip("/").rpartition("/")[2]
+
+
+def systems_by_direction(results: Results) -> dict[str, list[System]]:
+    return {
+        direction: [System.of(cells) for cells in grouped(members, lambda one: one.cell.translator).values()]
+        for direction, members in grouped(results.scored, lambda one: one.cell.direction).items()
+    }
+
+
+def choose(systems: Iterable[System]) -> System | None:
+    """The best by dev chrF++, and of equals the one with the shortest prompt. Test scores never count."""
+    systems = list(systems)
+    entrants = [system for system in systems if not system.is_baseline] or systems
+    able = [system for system in entrants if system.can_win]
+    if judged := [system for system in able if system.dev]:
+        return max(judged, key=lambda system: (system.dev.value("chrf++"), -(system.cell.budget or 0)))
+    return able[0] if len(able) == len(entrants) == 1 else None
+
+
+def best_json(results: Results, systems: dict[str, list[System]]) -> dict[str, Any]:
+    specs, directions = results.run.translators(), {}
+    for direction, entrants in systems.items():
+        if winner := choose(entrants):
+            if winner.cell.translator not in specs:
+                raise InputError(f"{results.run.folder} has no spec for translator {winner.cell.translator}")
+            directions[direction] = {
+                "source": winner.cell.source_language,
+                "target": winner.cell.target_language,
+                "spec": specs[winner.cell.translator],
+                "cell": winner.cell.id,
+                "description": winner.label,
+                "dev": _scores(winner.dev),
+                "test": _scores(winner.test),
+            }
+    return {"format_version": BEST_FORMAT_VERSION, "directions": directions}
+
+
+def _scores(repeats: Repeats) -> dict[str, Any] | None:
+    scores = {metric: repeats.value(metric) for metric in METRICS if repeats.has(metric)}
+    return {**scores, "cells": list(repeats.ids)} if repeats else None
