@@ -6,8 +6,13 @@ from typing import Any
 # Each name loads on first use, so that importing lrmt costs nothing.
 _API = {
     "InputError": "lrmt.errors",
+    "compare_cells": "lrmt.report.compare",
+    "compare_runs": "lrmt.report.compare",
     "load_translator": "lrmt.translators.winner",
+    "report_run": "lrmt.report.finish",
     "run_sweep": "lrmt.sweep.run",
+    "score_files": "lrmt.metrics.score",
+    "score_translations": "lrmt.metrics.score",
 }
 __all__ = list(_API)
 

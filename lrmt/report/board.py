@@ -27,17 +27,23 @@ def shortlist(systems: Sequence[System]) -> list[System]:
     """Of a sweep's many systems the dev choice for each model and corpus; of any other method, all."""
     families = grouped(systems, _family).values()
     chosen = [choose(family) or _longest_prompt(family) for family in families]
-    return list({id(system): system for system in [choose(systems), *chosen] if system}.values())
+    return list(dict.fromkeys(filter(None, [choose(systems), *chosen])))
 
 
 def board(entries: Sequence[Entry], winners: Sequence[System], metrics: Sequence[str]) -> Table:
-    rows = []
-    for same in grouped(entries, lambda entry: entry.system.cell.direction).values():
-        systems = [entry.system for entry in same]
-        baseline = next((system for system in systems if system.is_baseline), None)
-        winner = next((system for system in systems if any(system is one for one in winners)), None)
-        ranked = sorted(same, key=lambda entry: _rank(entry.system, winner))
-        rows += [_row(entry, baseline, winner) for entry in ranked]
+    """Each system is tested against the baseline and against the first of its direction's `winners`."""
+    rows, against = [], "Against ★"
+    for direction, same in grouped(entries, lambda entry: entry.system.cell.direction).items():
+        baseline = next((entry.system for entry in same if entry.system.is_baseline), None)
+        leaders = [winner for winner in winners if winner.cell.direction == direction]
+        rows += [
+            _row(entry, baseline, leaders) for entry in sorted(same, key=lambda one: _rank(one, leaders))
+        ]
+        if len(leaders) > 1:
+            against = "Against the first ★"
+    for namesakes in grouped(rows, lambda row: (row.get("run"), row["direction"], row["system"])).values():
+        for row in namesakes if len(namesakes) > 1 else ():
+            row["system"] += f" {row['translator'][:6]}"
     columns = [
         *([Column.text("Run", "run")] if any(entry.run for entry in entries) else []),
         Column("System", _marked_label, False),
@@ -48,8 +54,8 @@ def board(entries: Sequence[Entry], winners: Sequence[System], metrics: Sequence
         Column.number("Copies", "copy_rate", "{:.0f}%", "Test"),
         Column.interval("Δ chrF++", "over_copy", group="Against copying"),
         Column.p_value("over_copy_p", "Against copying"),
-        Column.interval("Δ chrF++", "over_winner", group="Against ★"),
-        Column.p_value("over_winner_p", "Against ★"),
+        Column.interval("Δ chrF++", "over_winner", group=against),
+        Column.p_value("over_winner_p", against),
     ]
     caption = (
         "★ won on dev chrF++. Test scores are means over a system's repeats. Brackets are 95% intervals and p "
@@ -77,9 +83,9 @@ def outputs_table(table: Table) -> Table:
     return Table("systems", "Outputs", columns, table.rows, caption, table.sections)
 
 
-def terminal_table(table: Table, everything: bool = False) -> Table:
+def terminal_table(table: Table) -> Table:
     """A board in few columns. A long one keeps only its winners and baselines."""
-    is_short = everything or len(table.rows) <= 16
+    is_short = len(table.rows) <= 16
     rows = [row for row in table.rows if is_short or row["is_winner"] or row["method"] == "copy"]
     columns = [
         Column.text("Direction", "direction"),
@@ -87,7 +93,11 @@ def terminal_table(table: Table, everything: bool = False) -> Table:
         Column.number("Dev chrF++", "dev_chrf++"),
         Column.number("Test chrF++", "chrf++"),
         Column.number("BLEU", "bleu"),
-        *([comet_column("COMET", "comet")] if any(row.get("comet") is not None for row in rows) else []),
+        *(
+            [comet_column("COMET", "comet")]
+            if any(column.header == "COMET" for column in table.columns)
+            else []
+        ),
         Column.number("Copies", "copy_rate", "{:.0f}%"),
     ]
     notes = ["★ won on dev chrF++.", *[OUTSIDE_NOTE] * any(row["comet_outside_encoder"] for row in rows)]
@@ -135,16 +145,18 @@ def _longest_prompt(family: Sequence[System]) -> System:
     return max(family, key=lambda system: (system.is_complete, system.cell.budget or 0))
 
 
-def _rank(system: System, winner: System | None) -> tuple[bool, bool, float]:
-    return system is not winner, system.is_baseline, -(system.dev.value("chrf++") or 0)
+def _rank(entry: Entry, leaders: Sequence[System]) -> tuple[int, bool, float]:
+    system = entry.system
+    place = leaders.index(system) if system in leaders else len(leaders)
+    return place, system.is_baseline, -(system.dev.value("chrf++") or 0)
 
 
 def _marked_label(row: Row) -> str:
     return "★ " * row["is_winner"] + row["system"] + ("" if row["is_complete"] else " (incomplete)")
 
 
-def _row(entry: Entry, baseline: System | None, winner: System | None) -> Row:
-    system, test = entry.system, entry.system.test
+def _row(entry: Entry, baseline: System | None, leaders: Sequence[System]) -> Row:
+    system, test, winner = entry.system, entry.system.test, next(iter(leaders), None)
 
     def over(other: System | None) -> Estimate | None:
         if other is None or other is system or not (test and other.test):
@@ -157,7 +169,8 @@ def _row(entry: Entry, baseline: System | None, winner: System | None) -> Row:
         "languages": languages_of(system.cell),
         "method": system.cell.method,
         "system": system.label,
-        "is_winner": system is winner,
+        "translator": system.cell.translator,
+        "is_winner": system in leaders,
         "is_complete": system.is_complete,
         "dev_chrf++": system.dev.value("chrf++"),
     }

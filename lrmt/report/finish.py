@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from lrmt.report.board import Entry, board, is_outside_encoder, shortlist, terminal_table
+from lrmt.report.document import write_report
+from lrmt.report.notices import warnings_of
 from lrmt.report.results import Results, Scored
 from lrmt.report.systems import best_json, choose, systems_by_direction
 from lrmt.report.tables import Row, Table
@@ -29,6 +31,7 @@ class RunResult:
     incomplete: int
     """How many cells lack rows, or have rows that failed for a passing reason."""
     board: Table = field(repr=False)
+    warnings: list[str]
 
     @property
     def report(self) -> str:
@@ -36,10 +39,7 @@ class RunResult:
 
     def summary(self) -> str:
         table = terminal_table(self.board)
-        lines = [table.text(), table.caption]
-        if self.incomplete:
-            lines.append(f"Incomplete cells, which cannot win: {self.incomplete:,}.")
-        return "\n".join([*lines, f"Report: {self.report}"])
+        return "\n".join([table.text(), table.caption, *self.warnings, f"Report: {self.report}"])
 
 
 def finish_run(run: Run, comet: bool | str = False) -> RunResult:
@@ -52,8 +52,8 @@ def finish_run(run: Run, comet: bool | str = False) -> RunResult:
     if comet:  # second, so that the run has its report even if COMET cannot be had
         from lrmt.report.stages import add_comet
 
-        if add_comet(results, None if comet is True else comet):
-            result = _write(Results(run))
+        add_comet(results, None if comet is True else comet)
+        result = _write(Results(run))
     return result
 
 
@@ -64,8 +64,6 @@ def report_run(run: str | os.PathLike[str], comet: bool | str = False) -> RunRes
 
 
 def _write(results: Results) -> RunResult:
-    from lrmt.report.document import write_report  # matplotlib is slow to import
-
     folder = results.run.folder
     rows = [_score_row(one, results) for one in results.scored]
     keys = list(rows[0]) if rows else ["cell"]
@@ -76,8 +74,9 @@ def _write(results: Results) -> RunResult:
     entries = [Entry(system) for entrants in systems.values() for system in shortlist(entrants)]
     winners = list(filter(None, map(choose, systems.values())))
     table = board(entries, winners, results.metrics)
-    write_report(results, systems, table)
-    return RunResult(folder, scores, len(results.incomplete), table)
+    warnings = warnings_of(results, systems)
+    write_report(results, systems, table, warnings)
+    return RunResult(folder, scores, len(results.incomplete), table, warnings)
 
 
 def _score_row(one: Scored, results: Results) -> Row:

@@ -10,9 +10,10 @@ from lrmt.runs.records import Cell
 
 BASELINE = "copy"
 BEST_FORMAT_VERSION = 1
+LIMITS = {"corpus": "whole corpus", "window": "full window"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class System:
     """One translator in one direction. `dev` and `test` hold its complete cells only."""
 
@@ -52,7 +53,7 @@ def describe(cell: Cell) -> str:
     elif cell.budget == 0 and not cell.limited_by:
         parts = [short_model(cell.model), "0-shot"]
     else:
-        limit = {None: "", "corpus": " (whole corpus)", "window": " (full window)"}[cell.limited_by]
+        limit = f" ({LIMITS[cell.limited_by]})" if cell.limited_by else ""
         order = f"random-k #{cell.repeat}" if cell.order == "random" else cell.order and "first-k"
         parts = [short_model(cell.model), cell.corpus, f"{cell.budget:,} tokens{limit}", order]
     parts += [cell.hints, "plain attention" if cell.attention == "plain" else None]

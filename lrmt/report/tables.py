@@ -25,6 +25,7 @@ _LATEX = str.maketrans(
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its arguments
     | {"→": r"$\rightarrow$", "Δ": r"$\Delta$", "−": "$-$", "±": r"$\pm$", "×": r"$\times$", "–": "--"}
     | {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$", "¶": r"$^\P$", "★": r"$\star$"}
+    | {"°": r"$^\circ$", "≈": r"$^\approx$"}
 )
 
 
@@ -135,7 +136,8 @@ class Table:
         folder.write_bytes(
             f"{TABLES}/{self.name}.csv", text.encode("ascii" if text.isascii() else "utf-8-sig")
         )
-        folder.write_bytes(f"{TABLES}/{self.name}.tex", self.latex().encode())
+        if self.columns:
+            folder.write_bytes(f"{TABLES}/{self.name}.tex", self.latex().encode())
 
 
 def number(value: float | None, form: str = "{:.2f}") -> str:

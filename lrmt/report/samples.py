@@ -1,0 +1,53 @@
+"""A few test translations of each direction, picked by position so that none is picked for its looks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lrmt.report.board import languages_of, shortlist
+from lrmt.report.curves import Curve, family
+from lrmt.report.results import Results
+from lrmt.report.systems import System, choose, describe
+from lrmt.report.tables import Row
+
+SENTENCES = 5
+MAX_CHARACTERS = 600
+
+
+@dataclass(frozen=True)
+class Samples:
+    languages: str
+    sentences: list[list[tuple[str, str]]]
+    """For each sentence, who wrote what."""
+
+
+def samples_of(results: Results, systems: Sequence[System], curves: Sequence[Curve]) -> Samples | None:
+    """By the winner and, in a sweep, by both ends of its curve."""
+    shown = next((system for system in shortlist(systems) if system.test), None)
+    if shown is None:
+        return None
+    cell = shown.test.members[0].cell
+    cells = {"★ " * (shown is choose(systems)) + describe(cell): cell}
+    for curve in curves:
+        if family(curve.cell) == family(cell) and curve.cell.order == cell.order:
+            ends = (curve.rungs[end].test.members[0].cell for end in (0, -1))
+            cells |= {describe(end): end for end in ends if end.translator != cell.translator}
+    count = min(SENTENCES, cell.sentences)
+    picked = [(2 * n + 1) * cell.sentences // (2 * count) for n in range(count)]
+    rows = {label: results.rows(one).take(picked).to_pylist() for label, one in cells.items() if picked}
+    sentences = []
+    for same in zip(*rows.values(), strict=True):
+        given = [("Source", _cut(same[0]["source"])), ("Reference", _cut(same[0]["reference"]))]
+        sentences.append([*given, *zip(rows, map(_output, same), strict=True)])
+    return Samples(languages_of(cell), sentences)
+
+
+def _output(row: Row) -> str:
+    if row["finish_reason"] == "error":
+        return f"[failed: {_cut(row['error'] or '')}]"
+    text = _cut(row["hypothesis"]) if row["hypothesis"].strip() else "[empty]"
+    return text + " [length limit]" * (row["finish_reason"] == "length")
+
+
+def _cut(text: str) -> str:
+    hidden = len(text) - MAX_CHARACTERS
+    return f"{text[:MAX_CHARACTERS]}… [{hidden:,} more characters]" if hidden > 0 else text
