@@ -1,0 +1,1 @@
+"""Corpora in and out: every format is read in `read` and written in `write`."""
