@@ -8,10 +8,11 @@ from lrmt.languages import resolve_language
 from lrmt.metrics.comet_languages import outside_encoder
 from lrmt.metrics.significance import RESAMPLES, Estimate
 from lrmt.report.results import METRICS, grouped
-from lrmt.report.systems import System, choose
+from lrmt.report.systems import BASELINE, System, choose
 from lrmt.report.tables import Column, Row, Table, number
 from lrmt.runs.records import Cell
 
+MAX_TERMINAL_ROWS = 16
 OUTSIDE_MARK = "¶"
 OUTSIDE_NOTE = f"{OUTSIDE_MARK} A language is outside those of COMET's encoder, so the score is unreliable."
 
@@ -58,8 +59,8 @@ def board(entries: Sequence[Entry], winners: Sequence[System], metrics: Sequence
         Column.p_value("over_winner_p", against),
     ]
     caption = (
-        "★ won on dev chrF++. Test scores are means over a system's repeats. Brackets are 95% intervals and p "
-        f"is two-sided, from {RESAMPLES:,} paired bootstrap resamples of the test sentences and the repeats."
+        "★ won on dev chrF++. Test scores are means over a system's repeats. Brackets are 95% intervals "
+        f"and p is two-sided, from {RESAMPLES:,} paired bootstrap resamples of test sentences and repeats."
     )
     if any(row["comet_outside_encoder"] for row in rows):
         caption += f" {OUTSIDE_NOTE}"
@@ -84,9 +85,13 @@ def outputs_table(table: Table) -> Table:
 
 
 def terminal_table(table: Table) -> Table:
-    """A board in few columns. A long one keeps only its winners and baselines."""
-    is_short = len(table.rows) <= 16
-    rows = [row for row in table.rows if is_short or row["is_winner"] or row["method"] == "copy"]
+    """A long board keeps only its winners and baselines."""
+    leading = [row for row in table.rows if row["is_winner"] or row["method"] == BASELINE]
+    return brief(table, table.rows if len(table.rows) <= MAX_TERMINAL_ROWS else leading)
+
+
+def brief(table: Table, rows: Sequence[Row]) -> Table:
+    """Some rows of a board, in few columns."""
     columns = [
         Column.text("Direction", "direction"),
         *(column for column in table.columns if column.header in ("Run", "System")),

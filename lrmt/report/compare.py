@@ -128,7 +128,7 @@ def _find(runs: Sequence[Run], name: str) -> tuple[Scored, str | None]:
     ((run, cell),) = found.values()
     results = Results(run, [cell])
     if results.incomplete:
-        raise InputError(f"cell {cell.id} is incomplete; run the same command again to finish it")
+        raise InputError(f"cell {cell.id} is incomplete; resume the run to finish it")
     return results.scored[0], results.comet.signature
 
 

@@ -16,7 +16,7 @@ class Rung:
     """The complete cells of one budget of one curve."""
 
     budget: int
-    """Where the corpus or the window ran out, the mean over repeats of the tokens that it held."""
+    """Where the corpus or the window ran out, the tokens that it held: the fewest, if repeats differ."""
     limited_by: str | None
     test: Repeats
     dev: Repeats
@@ -29,7 +29,7 @@ class Rung:
         test = [one for one in members if one.cell.split == "test"]
         cells = [one.cell for one in test]
         return cls(
-            budget=sum(cell.budget or 0 for cell in cells) // len(cells),
+            budget=min(cell.budget or 0 for cell in cells),
             limited_by=cells[0].limited_by,
             test=Repeats(test),
             dev=Repeats(one for one in members if one.cell.split == "dev"),

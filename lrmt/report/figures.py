@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from lrmt.report.board import is_outside_encoder, languages_of
@@ -20,12 +22,12 @@ from lrmt.report.style import COLORS, GREY, PAGE_WIDTH, figure_style
 LENGTH = "length"
 LINES: dict[Any, Any] = {"first": "-", "random": (0, (1.2, 1.2)), None: "-"}
 BASELINE_LINE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": (0, (5, 2))}
+PLAIN_AREA: dict[str, Any] = {"facecolor": "#ececec", "linewidth": 0}
 # What sets a point apart, and how it is drawn.
 MARKERS: dict[str, dict[str, Any]] = {
-    "corpus ran out": {"marker": "s", "markersize": 4.5},
-    "window ran out": {"marker": "D", "markersize": 4},
-    "fewer repeats": {"marker": "o", "markersize": 3.2, "markerfacecolor": "white", "markeredgewidth": 0.8},
-    "plain attention": {"marker": "x", "markersize": 5, "markeredgecolor": "black", "markeredgewidth": 0.7},
+    "corpus ran out": {"marker": "s", "markersize": 3.8, "markeredgecolor": "white", "markeredgewidth": 0.4},
+    "window ran out": {"marker": "D", "markersize": 3.6, "markeredgecolor": "white", "markeredgewidth": 0.4},
+    "fewer repeats": {"marker": "o", "markersize": 2.8, "markerfacecolor": "white", "markeredgewidth": 0.7},
 }
 ZERO_GAP = 1.6  # doublings between zero and the smallest budget
 
@@ -50,7 +52,7 @@ def scaling_figure(
     rows = math.ceil(len(panels) / columns)
     scale = _BudgetScale([rung.budget for curve in curves for rung in curve.rungs])
     with figure_style():
-        size = (PAGE_WIDTH * (0.6 if columns == 1 else 1), rows * (2.1 if columns <= 2 else 1.7) + 0.8)
+        size = (PAGE_WIDTH * (0.6 if columns == 1 else 1), rows * (2.1 if columns <= 2 else 1.8) + 0.8)
         figure = Figure(figsize=size)
         has_baseline = False
         for place, (direction, members) in enumerate(panels.items()):
@@ -61,15 +63,17 @@ def scaling_figure(
                 axes.set_ylim(0, axes.get_ylim()[1] * 1.05)
             elif direction in baselines:
                 has_baseline |= _draw_baseline(axes, baselines[direction])
-            scale.apply(axes, ticks=9 if columns <= 2 else 5)
-            axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            scale.apply(axes, ticks=9 if columns <= 2 else 4)
+            if plain := [rung.budget for curve in members for rung in curve.rungs if rung.is_plain]:
+                axes.axvspan(scale(min(plain)) - 0.5, axes.get_xlim()[1], zorder=0, **PLAIN_AREA)
+            axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
             is_unreliable = measure == "comet" and is_outside_encoder(members[0].cell)
             axes.set_title(languages_of(members[0].cell) + "\n(outside COMET's languages)" * is_unreliable)
             if place % columns == 0:
                 axes.set_ylabel(METRICS.get(measure, "Mean output tokens"))
             if place + columns >= len(panels):
                 axes.set_xlabel("Demonstration tokens")
-        figure.suptitle(curves[0].model, fontweight="bold")
+        figure.suptitle(curves[0].model)
         _add_legend(figure, _legend(curves, colors, has_baseline))
         figure.draw_without_rendering()
         figure.set_layout_engine("none")  # laid out once, not again for each format
@@ -108,7 +112,11 @@ class _BudgetScale:
         margin = 0.04 * (right - left) + 0.1
         axes.set_xlim(left - margin, right + margin)
         if self._has_zero:
-            at_break = {"transform": axes.get_xaxis_transform(), "clip_on": False, "zorder": 5}
+            at_break: dict[str, Any] = {
+                "transform": axes.get_xaxis_transform(),
+                "clip_on": False,
+                "zorder": 5,
+            }
             axes.text(self._low - ZERO_GAP / 2, 0, "//", ha="center", va="center", fontsize=6, **at_break)
 
 
@@ -124,7 +132,9 @@ def _draw(axes: Axes, curve: Curve, measure: str, scale: _BudgetScale, color: An
             axes.fill_between(x, low, high, color=color, alpha=0.11, linewidth=0)
         else:
             axes.vlines(x, low, high, color=color, linewidth=0.8)
-    axes.plot(x, y, color=color, linestyle=LINES[curve.cell.order], marker="o", markersize=1.8)
+    axes.plot(
+        x, y, color=color, linestyle=LINES[curve.cell.order], marker="o", markersize=2.2, markeredgewidth=0
+    )
     for name, style in MARKERS.items():
         if marked := [n for n, rung in enumerate(curve.rungs) if name in _marks(rung, curve)]:
             axes.plot(x[marked], y[marked], color=color, linestyle="none", zorder=3, **style)
@@ -133,7 +143,7 @@ def _draw(axes: Axes, curve: Curve, measure: str, scale: _BudgetScale, color: An
 def _draw_baseline(axes: Axes, score: float) -> bool:
     """A line, unless it lies so far below that it would flatten the curves: then its value in words."""
     low, high = axes.get_ylim()
-    if score < low - 0.6 * (high - low):
+    if score < low - 0.35 * (high - low):
         axes.set_ylim(low - 0.1 * (high - low), high)
         words = f"↓ copying: {score:.1f}"
         axes.text(0.04, 0.03, words, transform=axes.transAxes, color=GREY, fontsize=6.5, va="bottom")
@@ -145,26 +155,25 @@ def _draw_baseline(axes: Axes, score: float) -> bool:
 
 
 def _marks(rung: Rung, curve: Curve) -> set[str]:
-    applies = (
-        rung.limited_by == "corpus",
-        rung.limited_by == "window",
-        rung.repeats < curve.repeats,
-        rung.is_plain,
-    )
+    applies = (rung.limited_by == "corpus", rung.limited_by == "window", rung.repeats < curve.repeats)
     return {name for name, is_set in zip(MARKERS, applies, strict=True) if is_set}
 
 
 def _legend(
     curves: Sequence[Curve], colors: Mapping[str, Any], has_baseline: bool
-) -> list[tuple[str, Line2D]]:
+) -> list[tuple[str, Artist]]:
     labels = dict.fromkeys(curve.label for curve in curves)
-    entries = [(label, Line2D([], [], color=colors[label], linewidth=2)) for label in labels]
+    entries: list[tuple[str, Artist]] = [
+        (label, Line2D([], [], color=colors[label], linewidth=2)) for label in labels
+    ]
     orders = {curve.cell.order for curve in curves}
     if "random" in orders:
         lines = ((name, LINES[order]) for order, name in ORDERS.items() if order in orders)
         entries += [(name, Line2D([], [], color="black", linestyle=line)) for name, line in lines]
     if has_baseline:
         entries.append(("copy the source", Line2D([], [], **BASELINE_LINE)))
+    if any(rung.is_plain for curve in curves for rung in curve.rungs):
+        entries.append(("plain attention", Patch(**PLAIN_AREA)))
     used = {name for curve in curves for rung in curve.rungs for name in _marks(rung, curve)}
     markers = ((name, style) for name, style in MARKERS.items() if name in used)
     return entries + [
@@ -172,7 +181,7 @@ def _legend(
     ]
 
 
-def _add_legend(figure: Figure, entries: Sequence[tuple[str, Line2D]]) -> None:
+def _add_legend(figure: Figure, entries: Sequence[tuple[str, Artist]]) -> None:
     """In as few rows as fit the figure's width, read from left to right."""
     for rows in range(1, len(entries) + 1):
         columns = math.ceil(len(entries) / rows)

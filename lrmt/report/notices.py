@@ -7,6 +7,8 @@ from lrmt.report.board import language_name, languages_of
 from lrmt.report.results import Results, grouped
 from lrmt.report.systems import System, choose, short_model
 
+FEW_SENTENCES = 30
+
 
 def warnings_of(results: Results, systems: Mapping[str, Sequence[System]]) -> list[str]:
     return [
@@ -21,19 +23,27 @@ def _about_rows(results: Results) -> list[str]:
     scored, notices = list({one.cell.id: one for one in results.scored}.values()), []
     if results.incomplete:
         notices.append(
-            f"Incomplete cells: {len(results.incomplete):,} of {len(scored):,}. They cannot win and are left out "
-            "of the figures and tables. Run the same command again to finish them."
+            f"Incomplete cells: {len(results.incomplete):,} of {len(scored):,}. They cannot win, and "
+            "the figures and tables leave them out. Resume the run to finish them."
         )
     sentences = sum(one.scores.sentences for one in scored)
     if failing := [one for one in scored if one.scores.failed]:
         error = next(filter(None, results.rows(failing[0].cell)["error"].to_pylist()), "")
         notices.append(
-            f"Failed sentences: {sum(one.scores.failed for one in failing):,} of {sentences:,}. They are scored "
-            f"as empty translations. The first error: {' '.join(error.split())[:200]}"
+            f"Failed sentences: {sum(one.scores.failed for one in failing):,} of {sentences:,}. They are "
+            f"scored as empty translations. The first error: {error[:200]!r}"
         )
     if capped := sum(one.scores.capped for one in scored):
         notices.append(
             f"Outputs cut at the length limit: {capped:,} of {sentences:,}. They are scored as cut."
+        )
+    if few := [
+        one.cell.sentences
+        for one in scored
+        if one.cell.split == "test" and one.cell.sentences < FEW_SENTENCES
+    ]:
+        notices.append(
+            f"Test sentences: only {min(few)}. With so few, intervals and p-values are too confident."
         )
     return notices
 
@@ -58,8 +68,8 @@ def _about_winners(systems: Mapping[str, Sequence[System]]) -> list[str]:
 def _about_attention(results: Results) -> list[str]:
     plain = grouped((cell for cell in results.cells if cell.attention == "plain"), lambda cell: cell.model)
     return [
-        f"{short_model(model)} ran with plain attention from {min(cell.budget or 0 for cell in cells):,} tokens "
-        "up, where the model asks for Dual Chunk Attention. A drop there may come from that."
+        f"{short_model(model)} ran with plain attention from {min(cell.budget or 0 for cell in cells):,} "
+        "tokens up, where the model asks for Dual Chunk Attention. A drop there may come from that."
         for model, cells in plain.items()
     ]
 

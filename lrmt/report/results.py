@@ -39,7 +39,7 @@ class Repeats:
     """Runs of one system on one set. Cells with the same id are one observation."""
 
     def __init__(self, members: Iterable[Scored]) -> None:
-        self.members = list({member.cell.id: member for member in members}.values())
+        self.members = [same[0] for same in grouped(members, lambda member: member.cell.id).values()]
         self.ids = tuple(sorted(member.cell.id for member in self.members))
         self._estimates: dict[str, Estimate] = {}
 

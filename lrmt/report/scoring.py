@@ -138,7 +138,7 @@ def _tables_like(run: Run, cell: Cell) -> Iterable[pa.Table]:
 
 
 def _add_references(statistics: np.ndarray, is_known: np.ndarray, peers: Iterable[pa.Table]) -> None:
-    columns = overlap.REFERENCE_COLUMNS
+    columns = np.array(overlap.REFERENCE_COLUMNS)
     for peer in peers:
         indices = peer["index"].to_numpy()
         is_new = ~is_known[indices]

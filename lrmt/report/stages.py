@@ -5,8 +5,9 @@ import json
 import logging
 import math
 from array import array
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from tqdm import tqdm
 
 from lrmt.errors import RunError
 from lrmt.metrics.comet import CometScorer, Triple, comet_signature, find_checkpoint
-from lrmt.ray_runtime import start_ray
+from lrmt.ray_runtime import on_this_node, start_ray
 from lrmt.report.results import Results, grouped
 from lrmt.report.scoring import sentence_table
 from lrmt.runs.folder import MANIFEST, Run
@@ -27,7 +28,7 @@ CELLS_A_TASK = 64
 TRIPLES_A_BATCH = 1024
 TRIPLES_AN_ACTOR = 20_000  # for fewer, loading another copy of the model does not pay
 CPUS_AN_ACTOR = 8
-RETRIES = 2
+MAX_TRIES = 4
 SIDES = ("source", "hypothesis", "reference")
 
 log = logging.getLogger(__name__)
@@ -84,7 +85,7 @@ def add_comet(results: Results, model: str | None = None) -> int:
     return triples
 
 
-def actor_resources(nodes: Sequence[Mapping[str, float]], free_cpus: float) -> dict[str, int]:
+def actor_resources(nodes: Sequence[Mapping[str, float]], free_cpus: float) -> dict[str, Any]:
     """What a COMET actor holds: a GPU if any kind of node has one, else some of a node's CPUs."""
     if any(node.get("GPU", 0) >= 1 for node in nodes):
         return {"num_gpus": 1, "num_cpus": 0}
@@ -135,16 +136,33 @@ class _CometPlan:
         return new
 
 
+class _Tries:
+    """Ray Data would retry for ever a batch whose actor keeps dying, as one does that lacks memory."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[int] = Counter()
+
+    def count(self, batch: int) -> int:
+        self._counts[batch] += 1
+        return self._counts[batch]
+
+
 class _CometActor:
-    def __init__(self, checkpoint: str) -> None:
-        self._checkpoint = checkpoint
+    def __init__(self, checkpoint: str, tries: Any) -> None:
+        self._checkpoint, self._tries = checkpoint, tries
         self._scorer: CometScorer | None = None
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        # Loaded here: Ray Data would start an actor whose constructor fails again and again.
-        self._scorer = self._scorer or CometScorer(self._checkpoint)
-        triples = list(zip(*(batch[side].to_pylist() for side in SIDES), strict=True))
-        return pa.table({"slot": batch["slot"], "comet": self._scorer.score(triples)})
+        """Scores by slot, or one row with an error: Ray would bury an exception's message."""
+        try:
+            if ray.get(self._tries.count.remote(batch["slot"][0].as_py())) > MAX_TRIES:
+                raise RunError(f"COMET's worker died {MAX_TRIES} times on one batch; it may lack memory")
+            self._scorer = self._scorer or CometScorer(self._checkpoint)
+            triples = list(zip(*(batch[side].to_pylist() for side in SIDES), strict=True))
+            return pa.table({"slot": batch["slot"], "comet": self._scorer.score(triples)})
+        except RunError as error:
+            self._scorer = None
+            return pa.table({"error": [str(error)]})
 
 
 def _block(triples: Sequence[tuple[int, Triple]]) -> pa.Table:
@@ -153,22 +171,21 @@ def _block(triples: Sequence[tuple[int, Triple]]) -> pa.Table:
 
 
 def _comet_batches(blocks: list[Any], checkpoint: str, triples: int) -> Iterator[dict[str, np.ndarray]]:
+    tries = ray.remote(_Tries).options(**on_this_node()).remote()
     scored = ray.data.from_arrow_refs(blocks).map_batches(
         _CometActor,
-        fn_constructor_args=[checkpoint],
-        batch_size=None,
+        fn_constructor_args=[checkpoint, tries],
+        batch_size=TRIPLES_A_BATCH,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=math.ceil(triples / TRIPLES_AN_ACTOR)),
-        max_restarts=RETRIES,
-        max_task_retries=RETRIES,
         **actor_resources(_possible_nodes(), ray.available_resources().get("CPU", 0)),
     )
-    try:
-        yield from scored.iter_batches(batch_size=None)
-    except ray.exceptions.RayError as error:
-        cause = getattr(error, "cause", None) or error
-        cause = cause.__cause__ or cause
-        raise RunError(f"{cause} (the report was written without COMET)") from error
+    batches: Any = iter(scored.iter_batches(batch_size=None))
+    with closing(batches):  # which ends the actors, also after an error
+        for batch in batches:
+            if "error" in batch:
+                raise RunError(f"{batch['error'][0]} (the report is written; scores so far are kept)")
+            yield batch
 
 
 def _possible_nodes() -> list[Mapping[str, float]]:

@@ -22,7 +22,7 @@ MARKS = {
     LIMITS["window"]: ("‡", "The model's window ran out here"),
     "plain attention": ("§", "Plain attention, beyond the length at which the model asks for dual chunks"),
     "fewer repeats": ("°", "Not every repeat has this budget"),
-    "mean of repeats": ("≈", "The mean size of repeats that differ a little"),
+    "sizes differ": ("+", "Some repeats hold a few tokens more"),
 }
 
 
@@ -61,9 +61,9 @@ def summary_table(curves: Sequence[Curve], metric: str) -> Table:
         Column.p_value("chosen_on_dev_delta_p", on_dev),
     ]
     caption = (
-        f"Test {METRICS[metric]}, the mean over repeats; Δ is over 0-shot and budgets are in tokens. Best and "
-        "Best@ are the paper's columns: their budget is chosen on the test set, which flatters them. The "
-        "other budget is chosen by dev chrF++, and its Δ has a paired bootstrap interval and test."
+        f"Test {METRICS[metric]}, the mean over repeats; Δ is over 0-shot and budgets are in tokens. "
+        "Best and Best@ follow Salim et al.: their budget is chosen on the test set, which flatters them. "
+        "The other budget is chosen by dev chrF++, and its Δ has a paired bootstrap interval and test."
     )
     if any(row.get("comet_outside_encoder") for row in rows):
         caption += f" {OUTSIDE_NOTE}"
@@ -100,11 +100,11 @@ def shape_table(curves: Sequence[Curve]) -> Table:
         Column.number("Length", "length_factor", "{:.2f}×", "Last rung, against the peak"),
     ]
     caption = (
-        f"By test chrF++. A curve saturates at the first budget with {analysis.SATURATED_SHARE:.0%} of its peak's "
-        f"gain, if that gain is significant. Its score collapses where it falls significantly, and for good, by "
-        f"{analysis.COLLAPSED_SHARE:.0%} of that gain and at least {analysis.MIN_COLLAPSE_POINTS:g} point. Its "
-        f"length collapses where outputs become {analysis.LENGTH_FACTOR:g} times as long, or as short, as at "
-        "the peak, and stay so."
+        f"By test chrF++. A curve saturates at the first budget with {analysis.SATURATED_SHARE:.0%} of its "
+        "peak's gain, if that gain is significant. Its score collapses where it falls significantly, and "
+        f"for good, by {analysis.COLLAPSED_SHARE:.0%} of that gain and at least "
+        f"{analysis.MIN_COLLAPSE_POINTS:g} point. Its length collapses where outputs become "
+        f"{analysis.LENGTH_FACTOR:g} times as long, or as short, as at the peak, and stay so."
     )
     return _table("saturation", "Saturation and collapse", columns, rows, caption)
 
@@ -128,8 +128,8 @@ def order_table(curves: Sequence[Curve]) -> Table | None:
         Column.p_value("p"),
     ]
     caption = (
-        "First-k minus random-k, by paired t-test. Pairing by budget is the paper's test; since the budgets of a "
-        "curve share examples, pairing by curve is the more cautious. A dash means too few pairs to test."
+        "First-k minus random-k, by paired t-test. Since the budgets of a curve "
+        "share examples, pairing by curve is the more cautious. A dash means too few pairs to test."
     )
     return Table("order", "First-k against random-k", columns, rows, caption) if rows else None
 
@@ -151,8 +151,10 @@ def rung_table(curves: Sequence[Curve]) -> Table:
 
 def _table(name: str, title: str, columns: list[Column], rows: list[Row], caption: str) -> Table:
     """With a section for each model, and a caption that explains the marks in use."""
-    shown = "".join(column.show(row) for row in rows for column in columns if column.is_number)
-    notes = [f"{mark} {meaning}." for mark, meaning in MARKS.values() if mark in shown]
+    used = {
+        note for row in rows for key in row if key.endswith("_note") for note in (row[key] or "").split("; ")
+    }
+    notes = [f"{mark} {meaning}." for note, (mark, meaning) in MARKS.items() if note in used]
     rows = [row for same in grouped(rows, lambda row: row["corpus"]).values() for row in same]
     return Table(name, title, columns, rows, " ".join([caption, *notes]), lambda row: row["model"])
 
@@ -181,7 +183,7 @@ def _budget_fields(key: str, rung: Rung | None, curve: Curve) -> Row:
         LIMITS.get(rung.limited_by or "", ""): rung.limited_by,
         "plain attention": rung.is_plain,
         "fewer repeats": rung.repeats < curve.repeats,
-        "mean of repeats": not rung.is_exact,
+        "sizes differ": not rung.is_exact,
     }
     return {key: rung.budget, f"{key}_note": "; ".join(note for note, applies in notes.items() if applies)}
 

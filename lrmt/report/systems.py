@@ -25,6 +25,8 @@ class System:
 
     @classmethod
     def of(cls, members: Sequence[Scored]) -> "System":
+        # A budget too small for one example gives the same translator as zero does.
+        members = sorted(members, key=lambda member: member.cell.budget or 0)
         complete = [member for member in members if member.scores.is_complete]
         dev, test = (Repeats(one for one in complete if one.cell.split == split) for split in ("dev", "test"))
         is_complete = {one.cell.split for one in complete} == {one.cell.split for one in members}
@@ -54,7 +56,7 @@ def describe(cell: Cell) -> str:
         parts = [short_model(cell.model), "0-shot"]
     else:
         limit = f" ({LIMITS[cell.limited_by]})" if cell.limited_by else ""
-        order = f"random-k #{cell.repeat}" if cell.order == "random" else cell.order and "first-k"
+        order = f"random-k (repeat {cell.repeat})" if cell.order == "random" else cell.order and "first-k"
         parts = [short_model(cell.model), cell.corpus, f"{cell.budget:,} tokens{limit}", order]
     parts += [cell.hints, "plain attention" if cell.attention == "plain" else None]
     return ", ".join(filter(None, parts))

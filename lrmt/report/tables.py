@@ -25,7 +25,7 @@ _LATEX = str.maketrans(
     | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after a row's \\ these would be its arguments
     | {"→": r"$\rightarrow$", "Δ": r"$\Delta$", "−": "$-$", "±": r"$\pm$", "×": r"$\times$", "–": "--"}
     | {"†": r"$^\dagger$", "‡": r"$^\ddagger$", "§": r"$^\S$", "¶": r"$^\P$", "★": r"$\star$"}
-    | {"°": r"$^\circ$", "≈": r"$^\approx$"}
+    | {"°": r"$^\circ$"}
 )
 
 

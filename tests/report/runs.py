@@ -47,7 +47,9 @@ class RunBuilder:
             **{"method": "phrase"} | settings,
         )
         self.cells.append(cell)
-        self.translators[cell.translator] = {"kind": "copy" if quality is None else "made-up", "name": name}
+        self.translators[cell.translator] = (
+            {"kind": "copy"} if quality is None else {"kind": "noise", "name": name}
+        )
         if cell.id not in self._written:
             self._written.add(cell.id)
             texts = sources if quality is None else noised(references, quality, cell.id)
@@ -93,3 +95,7 @@ class RunBuilder:
     def done(self):
         self.run.set_cells(self.cells, self.translators)
         return self.run
+
+
+def first_half(rows):
+    return {index: row for index, row in rows.items() if index < len(rows) // 2}
