@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
@@ -13,6 +14,7 @@ _TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?", r
 _WITH_SCRIPT = re.compile(r"(.+)_([A-Z][a-z]{3})")
 _WORD_FOR_LANGUAGE = re.compile(r"^(?:bahasa|basa) | language$")
 _OLD_CODES = {"in": "id", "iw": "he", "ji": "yi", "jw": "jv", "fil": "tl"}
+_OTHER_NAMES = {"makassarese": "mak", "sunda": "su", "mandarin": "zh", "farsi": "fa", "ambonese": "abs"}
 _NOT_LANGUAGES = {"und", "mul", "mis", "zxx"}
 _SEPARATE_VARIETIES = {"tw", "twi", "fat"}  # corpora keep these apart from Akan
 # Where the registry's first name is not the one in common use.
@@ -51,6 +53,15 @@ class Language:
     def short_code(self) -> str:
         """The two-letter code where there is one, as BCP 47 asks."""
         return _subtag(self.base) or self.base
+
+
+Languages = str | Language | Sequence[str | Language | None] | None
+
+
+def resolve_languages(languages: Languages) -> tuple[Language, ...]:
+    """None, one or several."""
+    given = [languages] if isinstance(languages, str | Language) else languages or []
+    return tuple(resolve_language(language) for language in given if language is not None)
 
 
 def resolve_language(language: str | Language) -> Language:
@@ -127,7 +138,7 @@ def _by_code(text: str) -> Language | None:
     if not tag or not subtag:
         return None
     script, region = tag[2] and tag[2].title(), tag[3] and tag[3].upper()
-    if (script and script not in ALL_SCRIPTS) or (region and region not in _regions()):
+    if (script and script not in ALL_SCRIPTS) or (region and region not in _registry("region")):
         return None
     if not script and (likely := LIKELY_SUBTAGS.get(f"{subtag}-{region}")):
         script = likely.split("-")[1]  # zh-TW is written in Hant
@@ -138,7 +149,7 @@ def _by_name(text: str) -> Language | None:
     """Whole names only: the library's own search takes Tamilish for Tamil."""
     name = _WORD_FOR_LANGUAGE.sub("", _slug(text).replace("-", " "))
     turned = " ".join(reversed(name.split()))
-    code = _look_up(name, "en") or _look_up(turned, "en")
+    code = _OTHER_NAMES.get(name) or _look_up(name, "en") or _look_up(turned, "en")
     if code is None and len(name) > 3 and (guess := _look_up(name, "und")):
         code = guess if _look_up(name, guess.partition("-")[0]) == guess else None  # its speakers' name
     language = _by_code(code) if code else None
@@ -175,7 +186,7 @@ def _listed(subtag: str, script: str | None) -> Language:
 
     entry = _registry()[subtag]
     usual = LIKELY_SUBTAGS[subtag].split("-")[1] if subtag in LIKELY_SUBTAGS else entry.get("Suppress-Script")
-    if (usual, script) in (("Kore", "Hang"), (None, None)) or script is None:
+    if script is None or (usual, script) == ("Kore", "Hang"):
         script = usual
     code = LANGUAGE_ALPHA3.get(subtag, subtag)
     name = _COMMON_NAMES.get(subtag) or re.sub(r" \(.*\)| languages$", "", entry["Description"][0])
@@ -199,13 +210,9 @@ def _registry(kind: str = "language") -> dict[str, dict]:
     return {entry["Subtag"]: entry for entry in _entries() if entry.get("Type") == kind}
 
 
-def _regions() -> dict[str, dict]:
-    return _registry("region")
-
-
 @cache
 def _two_letter_codes() -> dict[str, str]:
     from langcodes.data_dicts import LANGUAGE_ALPHA3, LANGUAGE_ALPHA3_BIBLIOGRAPHIC
 
     codes = (*LANGUAGE_ALPHA3_BIBLIOGRAPHIC.items(), *LANGUAGE_ALPHA3.items())
-    return {three: two for two, three in codes if "Deprecated" not in _registry().get(two, {})}
+    return {three: two for two, three in codes if two in _registry() and "Deprecated" not in _registry()[two]}

@@ -38,3 +38,16 @@ def convert(
         location, out, source, target, language=language, kind=kind, columns=columns, overwrite=overwrite
     )
     click.echo(done)
+
+
+@corpus.command()
+@click.argument("name", required=False)
+@click.option("--source", metavar="L", help="Language of the source side.")
+@click.option("--target", metavar="L", help="Language of the target side.")
+@click.option("--language", metavar="L", multiple=True, help="Any other language; can be repeated.")
+def fetch(name: str | None, source: str | None, target: str | None, language: tuple[str, ...]) -> None:
+    """Download a named set into the cache and show its licence, or list the sets."""
+    from lrmt.corpus.catalog import describe_sets, fetch_corpus
+
+    languages = [given for given in (source, target, *language) if given]
+    click.echo(fetch_corpus(name, languages) if name else describe_sets())

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from lrmt.corpus.files import File
 from lrmt.corpus.lines import MAX_LINE_LENGTH, line_blocks
-from lrmt.corpus.table import HEAD_ROWS, Row, Table, peek
+from lrmt.corpus.table import HEAD_ROWS, Layout, Row, Table, peek
 from lrmt.errors import InputError
 
-_SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|"}
+_SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "none": None}
 _LONE_CR = "\udc0d"  # stands in for CR, at which the csv module would end a line; no decoded text holds it
 _QUOTED_CELL = r'"(?:[^"]|"")*+"'
 # What a spreadsheet would compute. A dash that opens a line of dialogue, or a mention, computes nothing.
@@ -27,8 +27,8 @@ def guard_formulas(cells: pa.Array) -> pa.Array:
 
 
 class DelimitedTable(Table):
-    def columns(self, indices: Sequence[int], start: int) -> Iterator[list[pa.Array]]:
-        for batch in super().columns(indices, start):
+    def columns(self, layout: Layout, left_out: Counter[str]) -> Iterator[list[pa.Array]]:
+        for batch in super().columns(layout, left_out):
             yield [_unguard(cells) for cells in batch]
 
 
@@ -39,7 +39,6 @@ def _unguard(cells: pa.Array) -> pa.Array:
 
 
 def delimited_tables(file: File) -> Iterator[Table]:
-    """The file under each separator that it may have, likeliest first."""
     first, blocks = peek(line_blocks(file), 1)
     lines = first[0] if first else []
     stated = file.options.get("separator")
@@ -97,13 +96,8 @@ def _quoted_or_not(
                 yield from _csv_rows(chain(ahead, chain.from_iterable(blocks)), separator, name, num_lines)
                 return
             lines, quotes = ahead, "no"
-        rows = [line.split(separator) for line in lines]
-        yield from _even(rows, separator, name)
+        yield from (line.split(separator) for line in lines)
         num_lines += len(lines)
-
-
-def _even(rows: list[list[str]], separator: str, name: str) -> list[list[str]]:
-    return rows
 
 
 def _uses_quoting(lines: list[str], separator: str) -> bool:
@@ -121,7 +115,7 @@ def _uses_quoting(lines: list[str], separator: str) -> bool:
         return True
     if any("\n" in cell or separator in cell for cell in quoted):
         # A mark that opens in one row and closes in a later one leaves each line its full number of cells.
-        return len({line.count(separator) for line in lines if line.strip()}) > 1
+        return separator == "\n" or len({line.count(separator) for line in lines if line.strip()}) > 1
     if not any(character.isalpha() for cell in plain for character in cell):
         return True  # all text is quoted
     return all("," in cell or "\r" in cell for cell in quoted) and not any("," in cell for cell in plain)

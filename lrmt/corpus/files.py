@@ -61,6 +61,10 @@ class File:
         return self.location.startswith(("http://", "https://"))
 
     @property
+    def is_pipe(self) -> bool:
+        return not self.is_uri and self.exists() and not Path(self.location).expanduser().is_file()
+
+    @property
     def compression(self) -> str:
         suffix = Path(str(self)).suffix.lower()
         return suffix if suffix in COMPRESSIONS else ""

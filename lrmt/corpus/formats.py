@@ -3,7 +3,8 @@
 import io
 import json
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow as pa
 from lrmt.corpus.delimited import delimited_tables
 from lrmt.corpus.files import File
 from lrmt.corpus.records import json_lines_tables, json_tables, tmx_tables
-from lrmt.corpus.table import BATCH_ROWS, HEAD_ROWS, Table
+from lrmt.corpus.table import BATCH_ROWS, HEAD_ROWS, Layout, Table
 from lrmt.errors import InputError, suggest
 
 MAX_WORKBOOK_BYTES = 1 << 30
@@ -74,8 +75,8 @@ class _ParquetTable(Table):
         rows = zip(*(_as_text(cells).to_pylist() for cells in first.values()), strict=True)
         super().__init__(str(file), [header, *rows], is_keyed=True)
 
-    def columns(self, indices: Sequence[int], start: int) -> Iterator[list[pa.Array]]:
-        paths = [self._paths[index] for index in indices]
+    def columns(self, layout: Layout, left_out: Counter[str]) -> Iterator[list[pa.Array]]:
+        paths = [self._paths[index] for index in layout.present]
         for batch in self._batches(BATCH_ROWS, list(dict.fromkeys(paths))):
             flat = _flatten(batch)
             yield [_as_text(flat[path]) for path in paths]

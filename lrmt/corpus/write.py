@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
@@ -14,14 +14,14 @@ from lrmt.corpus import aligned, writers
 from lrmt.corpus.files import COMPRESSIONS, File, Location
 from lrmt.corpus.table import BATCH_ROWS, peek
 from lrmt.errors import InputError
-from lrmt.languages import Language, resolve_language
+from lrmt.languages import Languages, resolve_languages
 from lrmt.storage import locate
 
 
 def write_corpus(
     destination: Location,
     rows: pa.Table | pa.RecordBatch | Iterable[pa.RecordBatch | pa.Table],
-    languages: str | Language | Sequence[str | Language | None] | None = None,
+    languages: Languages = None,
     overwrite: bool = False,
 ) -> int:
     """Writes batches such as `stream` gives, and returns the number of rows.
@@ -29,8 +29,7 @@ def write_corpus(
     `languages` are those of `source` and `target`, or of `text`. Other columns go along, except into
     plain text. Pairs go to a table, or to two files named as `a.ind,a.jav`.
     """
-    given = [languages] if isinstance(languages, str | Language) else languages or []
-    resolved = [resolve_language(language) for language in given if language is not None]
+    resolved = resolve_languages(languages)
     files = check_destination(destination, overwrite)
     first, batches = peek(_batches(rows), 1)
     if not first:
@@ -61,6 +60,7 @@ def write_corpus(
             writers.write_lines(job, streams, fields)
         else:
             writers.for_suffix(files[0])(job, streams[0])
+        check_destination(destination, overwrite)  # the rows may have taken hours
     return count
 
 

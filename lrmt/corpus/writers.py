@@ -70,9 +70,11 @@ def write_lines(job: Job, streams: Sequence[IO[bytes]], fields: Sequence[str]) -
 
 
 def _write_delimited(job: Job, stream: IO[bytes], separator: str) -> None:
+    line_end = "\r\n" if separator == "," else "\n"
+
     def write(rows: Any) -> None:
         text = io.StringIO()
-        csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+        csv.writer(text, delimiter=separator, lineterminator=line_end).writerows(rows)
         stream.write(text.getvalue().encode())
 
     write([job.header])
@@ -120,9 +122,15 @@ def _write_workbook(job: Job, stream: IO[bytes]) -> None:
         as_text = workbook.add_format({"num_format": "@"})  # so it stays text when someone edits it
         sheet.set_column(0, len(job.header) - 1, 60, as_text)
         sheet.freeze_panes(1, 0)
+
+        def write(row: int, column: int, text: str) -> int:
+            if text.startswith("<r>"):  # the library would take it for markup of its own
+                return sheet.write_rich_string(row, column, text[0], text[1], text[2:], as_text)
+            return sheet.write_string(row, column, text, as_text)
+
         for number, row in enumerate(_text_rows(job, job.header)):
             for column, cell in enumerate(row):
-                if cell and sheet.write_string(number, column, cell, as_text):
+                if cell and write(number, column, cell):
                     raise InputError(
                         f"{job.name}, row {number + 1}: a sheet holds 1,048,576 rows, and a cell 32,767 "
                         "characters; write .csv or .parquet"

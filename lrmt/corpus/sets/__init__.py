@@ -1,0 +1,1 @@
+"""The named sets: where each keeps its files, and how they are laid out."""
