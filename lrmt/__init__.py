@@ -23,9 +23,12 @@ _API = {
     "write_corpus": "lrmt.corpus.write",
     "load_translator": "lrmt.translators.winner",
     "report_run": "lrmt.report.finish",
+    "plan_sweep": "lrmt.sweep.plan",
     "run_sweep": "lrmt.sweep.run",
     "score_files": "lrmt.metrics.score",
     "score_translations": "lrmt.metrics.score",
+    "train": "lrmt.training.run",
+    "translate_nbest": "lrmt.translators.kinds.phrase",
 }
 __all__ = list(_API)
 

@@ -18,7 +18,7 @@ STEM_LENGTH = 4
 STEM_PRIOR, SPELLING_PRIOR = 2.0, 1.0
 """As many occurrences as each is worth."""
 NULL_PROBABILITY = 0.15
-LINK_THRESHOLD = 0.45
+LINK_THRESHOLD = 0.4
 NO_JUMP = MAX_TOKENS + 1
 SHARDS = 2  # fixed, so that the sums do not depend on the machine
 

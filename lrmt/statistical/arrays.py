@@ -13,9 +13,15 @@ from joblib import cpu_count
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Kernels get their work arrays from the caller: allocating or slicing inside them doubles the compile time.
+# Kernels get their work arrays from the caller, so they need no reference counting (`_nrt`) and compile fast.
+# Numba's cache notices a change only in a kernel's own file: after editing `step`, touch beam.py.
 kernel: Any = numba.njit(
-    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}, no_cfunc_wrapper=True
+    cache=True,
+    nogil=True,
+    _nrt=False,
+    error_model="numpy",
+    fastmath={"reassoc", "contract"},
+    no_cfunc_wrapper=True,
 )
 
 

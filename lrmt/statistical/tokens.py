@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import regex
 
-# Keys that stand for many texts. No text has such a key, since "<" is a token of its own.
+# Keys that stand for many texts. No token has such a key otherwise.
 NUMBER, LITERAL, HYPHEN = "<number>", "<literal>", "<hyphen>"
 SENTENCE_ENDS = frozenset(
     [".", "..", "!", "!!", "?", "??", "…", "。", "！", "？", "।", "॥", "؟", "۔", "።", "။"]
@@ -28,6 +28,7 @@ _LITERAL = (
     r"|[A-Za-z0-9][A-Za-z0-9_.+\-]{0,63}+@[A-Za-z0-9\-]{1,63}+(?:\.[A-Za-z0-9\-]+)+"
     r"|(?:[A-Za-z0-9\-]{1,63}+\.){1,4}"
     rf"(?:[a-z]{{2,3}}/(?=[^\s/]*[\d.A-Z/]){_ADDRESS_REST}|(?:com|org|net|edu|gov|co\.[a-z]{{2}})\b(?:/{_ADDRESS_REST})?)"
+    r"|\[[A-Z][A-Z_\d]{2,30}\]|\{\w{1,30}\}|</?[a-z][a-z\d]{0,9}/?>"  # masks, format fields and tags
     rf"|[@#][\w--{_UNSPACED}]+"
     r"|(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[0-9#*]\ufe0f?\u20e3)\X"
 )

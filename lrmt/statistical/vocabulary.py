@@ -50,6 +50,11 @@ class Vocabulary:
         words = [*RESERVED, *(word for word, _ in counts.most_common() if word not in RESERVED)]
         return cls(words, np.array([counts[word] for word in words], np.int32))
 
+    def extended(self, sentences: Iterable[Iterable[str]]) -> "Vocabulary":
+        """With the other words of `sentences`, which count as never seen."""
+        new = [word for word in Vocabulary.of(sentences).words if word not in self.ids]
+        return Vocabulary(self.words + new, np.pad(self.counts, (0, len(new))))
+
     def __len__(self) -> int:
         return len(self.words)
 
@@ -85,6 +90,6 @@ class Vocabulary:
 
     @cached_property
     def _endings(self) -> dict[str, int]:
-        counts = Counter(word[-2:] for word in self.words[OWN_CLASS_WORDS:])
+        counts = Counter(word[-2:] for word in self.words[OWN_CLASS_WORDS : np.count_nonzero(self.counts)])
         common = (ending for ending, count in counts.most_common() if count >= 10)
         return {ending: index for index, ending in enumerate(common, OWN_CLASS_WORDS)}

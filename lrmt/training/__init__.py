@@ -1,0 +1,1 @@
+"""`lrmt train`: from a recipe and a corpus to a run folder."""
