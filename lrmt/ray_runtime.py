@@ -40,7 +40,11 @@ def on_this_node() -> dict[str, Any]:
     """Task options for work on a file that perhaps only this machine can see."""
     import ray
 
-    return {"num_cpus": 0, "label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
+    return on_node(ray.get_runtime_context().get_node_id())
+
+
+def on_node(node_id: str) -> dict[str, Any]:
+    return {"num_cpus": 0, "label_selector": {"ray.io/node-id": node_id}}
 
 
 def _start_embedded(options: dict[str, Any]) -> None:

@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -82,18 +84,56 @@ class Folder:
             raise InputError(f"{self} has no file {name}") from error
 
     def write_bytes(self, name: str, data: bytes) -> None:
-        if not self.is_local:  # an object store shows an upload only once it is complete
-            with self.filesystem.open_output_stream(self.path(name), compression=None) as file:
-                file.write(data)
+        with self._whole(name) as path, self.filesystem.open_output_stream(path, compression=None) as file:
+            file.write(data)
+
+    @contextmanager
+    def _whole(self, name: str) -> Iterator[str]:
+        """A path to write to, which becomes `name` only once it is complete."""
+        if not self.is_local:  # an object store does that by itself
+            yield self.path(name)
             return
         path = Path(self.path(name))
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-        with draft.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+        try:
+            yield str(draft)
+            with draft.open("ab") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def subfolder(self, name: str) -> "Folder":
+        path = self.path(name)
+        return Folder(self.filesystem, Path(path).resolve().as_posix() if self.is_local else path)
+
+    def copy_file(self, origin: "Folder", name: str, new_name: str) -> None:
+        """Take a file unless it is here already, streaming it: it may hold a model's weights."""
+        if not self.exists(new_name):
+            with self._whole(new_name) as path:
+                filesystems = {
+                    "source_filesystem": origin.filesystem,
+                    "destination_filesystem": self.filesystem,
+                }
+                fs.copy_files(origin.path(name), path, **filesystems, chunk_size=1 << 24)
+
+    def copy_tree(self, origin: "Folder", name: str) -> None:
+        """Take a file, or a directory with all that it holds, under the same name."""
+        if origin.filesystem.get_file_info(origin.path(name)).type != fs.FileType.Directory:
+            self.copy_file(origin, name, name)
+            return
+        for entry in origin.names(name):
+            self.copy_tree(origin, f"{name}/{entry}")
+
+    def local_copy(self, directory: str) -> str:
+        """A path on this machine with the files of `directory`, whose content must never change."""
+        source = self.subfolder(directory)
+        if self.is_local:
+            return source.root
+        copy = Folder.at(cache_dir() / "copies" / fingerprint(str(source)))
+        copy.copy_tree(source, ".")
+        return copy.root
 
     def delete(self, name: str) -> None:
         self.filesystem.delete_file(self.path(name))
@@ -101,7 +141,7 @@ class Folder:
     def read_json(self, name: str) -> Any:
         try:
             return json.loads(self.read_bytes(name))
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"{self}/{name} is not valid JSON: {error}") from error
 
     def write_json(self, name: str, value: Any, indent: int | None = 2) -> None:

@@ -23,11 +23,12 @@ class Prefix:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """A prompt as `prefix` then `tail` for a local engine, or as `messages` for a remote one."""
+    """A prompt as `prefix` then `tail` for a local engine, or as `chat` for a remote one."""
 
     prefix: Prefix = field(default_factory=Prefix)
     tail: tuple[int, ...] = ()
-    messages: tuple[dict[str, str], ...] = ()
+    chat: tuple[str, str, str] = ("", "", "")
+    """The system message, and the user's turn as its shared start and its own end."""
     max_tokens: int = 512
     temperature: float | None = 0.0
     """None leaves it to a remote API, and is greedy elsewhere."""
@@ -57,7 +58,7 @@ class Completion:
 class Engine(ABC):
     @abstractmethod
     def submit(self, requests: Sequence[Request]) -> None:
-        """Queue requests, also while others run. Those submitted together may share more than their prefix."""
+        """Queue requests, also while others run. Those sent together may share more than their prefix."""
 
     @abstractmethod
     def step(self) -> list[tuple[Request, Completion]]:

@@ -83,12 +83,13 @@ class Run:
         }
         self.folder.write_json(MANIFEST, manifest)
 
+    def record(self, **entries: Any) -> None:
+        """Add to the manifest what is known only once the work has begun."""
+        self.folder.write_json(MANIFEST, self.manifest() | entries)
+
     def add_notes(self, *notes: str) -> None:
         """Sentences that the report shows above its results."""
-        manifest = self.manifest()
-        self.folder.write_json(
-            MANIFEST, manifest | {"notes": list(dict.fromkeys([*manifest["notes"], *notes]))}
-        )
+        self.record(notes=list(dict.fromkeys([*self.manifest()["notes"], *notes])))
 
     def set_cells(self, cells: Sequence[Cell], translators: Mapping[str, Mapping[str, Any]]) -> None:
         """Say which cells the run consists of, and the spec behind each `Cell.translator`."""
@@ -101,9 +102,9 @@ class Run:
     def translators(self) -> dict[str, dict[str, Any]]:
         return self.folder.read_json(CELLS)["translators"]
 
-    def commit(self, rows: pa.Table) -> None:
+    def commit(self, rows: pa.Table) -> list[str]:
         """Store rows of one cell. Those that may succeed later are kept apart, and count until they do."""
-        may_pass = rows["is_retryable"]
+        may_pass, files = rows["is_retryable"], []
         for directory, part in (
             (TRANSLATIONS, rows.filter(pc.invert(may_pass))),
             (FAILURES, rows.filter(may_pass)),
@@ -111,7 +112,9 @@ class Run:
             if part.num_rows:
                 indices = part["index"].to_pylist()
                 name = f"{part['cell'][0]}-{indices[0]:06}-{fingerprint(indices)[:6]}.parquet"
-                self.folder.write_table(f"{directory}/{name}", part)
+                files.append(f"{directory}/{name}")
+                self.folder.write_table(files[-1], part)
+        return files
 
     def parts(self) -> dict[str, list[str]]:
         """The row files of each cell id, final rows first."""
@@ -130,6 +133,11 @@ class Run:
         """The sentences in one cell's `parts` that need no further try."""
         final = (self.folder.read_table(part, ["index"]) for part in parts if part.startswith(TRANSLATIONS))
         return {index for table in final for index in table["index"].to_pylist()}
+
+
+def final_first(part: str) -> tuple[bool, str]:
+    """The order in which `Run.parts` lists a cell's files."""
+    return not part.startswith(TRANSLATIONS), part
 
 
 def _versions() -> dict[str, str]:

@@ -27,7 +27,7 @@ class Spec(Config):
         raise NotImplementedError
 
     def files(self) -> list[str]:
-        """The files that `load` reads, so that another run can take a copy."""
+        """The files and directories that `load` reads, so that another run can take a copy."""
         return []
 
 

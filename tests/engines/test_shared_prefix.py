@@ -187,5 +187,14 @@ def test_the_paths_that_a_gpu_takes_agree_with_the_cpu_kernels():
     module, x, other = torch.nn.Linear(16, 8).requires_grad_(False), query[0, 0], torch.randn(5, 8)
     fused, plain = kernels.Linear(module), kernels.Linear(module)
     plain.is_packed, plain.weight = False, module.weight
-    for after in (("none",), ("swish",), ("mul", other), ("add", other)):
+    for after in ((), ("mul", other), ("add", other)):
         torch.testing.assert_close(plain(x, *after), fused(x, *after))
+
+
+@pytest.mark.parametrize("num_keys", [1024, 1031, 2050])
+def test_keys_shared_out_among_threads_give_the_same_attention(num_keys, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)
+    query, key, value = (torch.randn(1, 3, rows, 16) for rows in (6, num_keys, num_keys))
+    torch.testing.assert_close(
+        kernels.attend_to_shared(query, key, value, 0.3), kernels.attend(query, key, value, 0.3)
+    )

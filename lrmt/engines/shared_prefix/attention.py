@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lrmt.engines.shared_prefix.cache import Segment, Tails
 from lrmt.engines.shared_prefix.dual_chunk import DualChunk
-from lrmt.engines.shared_prefix.kernels import MASKED, attend, merge
+from lrmt.engines.shared_prefix.kernels import MASKED, attend, attend_to_shared, merge
 
 Queries = Mapping[int, Tensor]
 """The queries, rotated for keys 0, 1 or 2 chunks back."""
@@ -186,7 +186,8 @@ class Attention:
             keys, values = span.segment.cache.layers[layer][:, :, :, span.columns]
             query = queries[span.chunks_back][:, span.tokens].flatten(1, 2)[None]
             shared = (
-                part[0].unflatten(1, (-1, group)) for part in attend(query, keys, values, span.segment.scale)
+                part[0].unflatten(1, (-1, group))
+                for part in attend_to_shared(query, keys, values, span.segment.scale)
             )
             output[:, span.tokens], lse[:, span.tokens] = merge(
                 output[:, span.tokens], lse[:, span.tokens], *shared

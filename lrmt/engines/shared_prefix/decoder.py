@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from lrmt.engines.shared_prefix.attention import Attention
@@ -29,7 +30,8 @@ class _Layer:
     def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
         hidden = self.output(attended, "add", hidden)
         normed = _norm(self.mlp_norm, hidden)
-        return self.down(self.up(normed, "mul", self.gate(normed, "swish")), "add", hidden)
+        gate = F.silu(self.gate(normed), inplace=True)  # oneDNN's fused form is a third slower with AVX2
+        return self.down(self.up(normed, "mul", gate), "add", hidden)
 
 
 class Decoder:

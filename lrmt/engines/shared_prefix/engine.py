@@ -1,6 +1,5 @@
 """Scheduling: which prefixes are held, which requests run, and when they leave."""
 
-import os.path
 from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ Finished = list[tuple[Request, Completion]]
 
 @dataclass(eq=False)
 class _Group:
-    """Waiting requests with one prefix. The start that their tails share, the instruction, is held once too."""
+    """Waiting requests with one prefix. The instruction that starts their tails is held once too."""
 
     prefix: Prefix
     requests: deque[Request]
@@ -53,7 +52,7 @@ class SharedPrefixEngine(Engine):
         self.max_batch, self.max_prefixes = max_batch, max_prefixes
         # A CPU wants its working set in cache; a GPU wants few, large launches.
         is_cuda = self.decoder.shape.device.type == "cuda"
-        self.cohort_size, self.prefill_tokens = (128, 8192) if is_cuda else (64, 2048)
+        self.cohort_size, self.prefill_tokens = (128, 8192) if is_cuda else (64, 1024)
         self._held: dict[Segment, Prefix | None] = {}
         self._waiting: deque[_Group] = deque()
         self._running: list[_Cohort] = []
@@ -130,11 +129,13 @@ class SharedPrefixEngine(Engine):
 
     def _share(self, group: _Group) -> Segment:
         prefix = self._hold(group.prefix)
-        stem = os.path.commonprefix([request.tail[:-1] for request in group.requests])
+        tails = [request.tail[:-1] for request in group.requests]
+        first, last = (np.array(pick(tails), np.int32) for pick in (min, max))
+        stem = first[: common_length(first, last)]
         if len(stem) * (len(group.requests) - 1) < 32:  # too little saved to pay for a pass
             return prefix
         segment = Segment(KVCache(self.decoder.shape, 1), prefix.scale, parent=prefix)
-        self._fill(segment, np.array(stem, np.int32))
+        self._fill(segment, stem)
         return segment
 
     def _admit(self) -> Finished:

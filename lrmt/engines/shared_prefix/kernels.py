@@ -1,5 +1,6 @@
 """The fastest form on each device of the few operations that the engine spends its time in."""
 
+import math
 from typing import Literal
 
 import torch
@@ -17,38 +18,31 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 class Linear:
-    """A projection, with the activation or the elementwise product or sum after it fused on x86."""
+    """A projection. On x86 its weights are packed once, and a product or sum that follows it is fused."""
 
     def __init__(self, *modules: torch.nn.Linear) -> None:
         """Several modules become one, their outputs side by side."""
         weight = torch.cat([module.weight for module in modules]) if modules[1:] else modules[0].weight
-        self.bias = None if modules[0].bias is None else torch.cat([module.bias for module in modules])
-        self.is_packed = weight.device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx2"))
-        # Without bf16 instructions, widening gives the same products eight times as fast.
-        self.is_widened = weight.device.type == "cpu" and not (
-            weight.dtype == torch.float32
-            or (weight.dtype == torch.bfloat16 and has_fast_bfloat16(weight.device))
-        )
-        if self.is_widened:
-            weight, self.bias = weight.float(), None if self.bias is None else self.bias.float()
+        bias = None if modules[0].bias is None else torch.cat([module.bias for module in modules])
+        if not weight.is_cuda and not (weight.dtype == torch.bfloat16 and has_fast_bfloat16(weight.device)):
+            # Without 16-bit instructions, fp32 gives the same products eight times as fast.
+            weight, bias = weight.float(), None if bias is None else bias.float()
+        self.is_packed = not weight.is_cuda and bool(torch.cpu.get_capabilities().get("avx2"))
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, 256) if self.is_packed else weight
+        self.bias = bias
 
-    def __call__(
-        self, x: Tensor, then: Literal["none", "swish", "mul", "add"] = "none", other: Tensor | None = None
-    ) -> Tensor:
-        if self.is_widened:
-            return self._apply(x.float(), then, None if other is None else other.float()).to(x.dtype)
-        return self._apply(x, then, other)
-
-    def _apply(self, x: Tensor, then: str, other: Tensor | None) -> Tensor:
-        if self.is_packed and other is None:
-            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, then, [], "")
-        if self.is_packed:
-            return torch.ops.mkldnn._linear_pointwise.binary(x, other, self.weight, self.bias, then)
-        y = F.linear(x, self.weight, self.bias)
-        if other is not None:
-            return y.mul_(other) if then == "mul" else y.add_(other)
-        return F.silu(y, inplace=True) if then == "swish" else y
+    def __call__(self, x: Tensor, then: Literal["mul", "add"] = "add", other: Tensor | None = None) -> Tensor:
+        wide = x.to(self.weight.dtype)
+        if not self.is_packed:
+            y = F.linear(wide, self.weight, self.bias)
+            y = y if other is None else y.mul_(other) if then == "mul" else y.add_(other)
+        elif other is None:
+            y = torch.ops.mkldnn._linear_pointwise(wide, self.weight, self.bias, "none", [], "")
+        else:
+            y = torch.ops.mkldnn._linear_pointwise.binary(
+                wide, other.to(wide.dtype), self.weight, self.bias, then
+            )
+        return y.to(x.dtype)
 
 
 def rms_norm(x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
@@ -101,6 +95,24 @@ def attend(
         query, key, value, None, True, is_causal=is_causal, scale=scale
     )[:2]
     return output, lse[..., : query.shape[2]]  # the kernel pads it
+
+
+def attend_to_shared(query: Tensor, key: Tensor, value: Tensor, scale: float) -> tuple[Tensor, Tensor]:
+    """`attend` for a batch of one. With few queries, a CPU's threads share out the keys instead."""
+    num_rows, num_keys, num_threads = query.shape[2], key.shape[2], torch.get_num_threads()
+    num_tasks = query.shape[1] * -(-num_rows // (256 if num_rows >= 768 else 64 if num_rows >= 192 else 32))
+    num_pieces = min(num_threads // math.gcd(num_tasks, num_threads), num_keys // 512)
+    if query.is_cuda or num_pieces < 2 or num_tasks > 8 * num_threads:
+        return attend(query, key, value, scale)
+    even = num_keys - num_keys % num_pieces
+    keys, values = (part[0, :, :even].unflatten(1, (num_pieces, -1)).transpose(0, 1) for part in (key, value))
+    outputs, lses = attend(query.expand(num_pieces, -1, -1, -1), keys, values, scale)
+    result, *others = zip(outputs.split(1), lses.split(1), strict=True)
+    if even < num_keys:
+        others.append(attend(query, key[:, :, even:], value[:, :, even:], scale))
+    for other in others:
+        result = merge(*result, *other)
+    return result
 
 
 def attend_densely(

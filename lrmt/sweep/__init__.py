@@ -1,0 +1,1 @@
+"""The many-shot scaling sweep (Salim et al., "Beyond Many-Shot Translation")."""

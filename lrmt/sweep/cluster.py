@@ -1,0 +1,172 @@
+"""What a Ray cluster has or can grow to, and where on it a replica goes."""
+
+import subprocess
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from lrmt.errors import InputError
+from lrmt.ray_runtime import on_node
+from lrmt.storage import Folder
+from lrmt.sweep.config import Cluster
+from lrmt.translators.setup import Hardware, Setup, has_vllm
+
+# For node types of which none runs yet. Where a name has two sizes, the smaller.
+GPU_GIB = {
+    "H100": 79.6,
+    "H200": 140.0,
+    "B200": 178.0,
+    "A100-80G": 80.0,
+    "A100": 40.0,
+    "A100-40G": 40.0,
+    "L40S": 44.0,
+    "A10G": 22.0,
+    "L4": 22.0,
+}
+ONE_H100_NODE = Hardware("cuda", 8, 8, GPU_GIB["H100"], has_bfloat16=True, has_vllm=True)
+MAX_NODES = 1000  # stands in for an autoscaler's "no limit"
+WITNESS = ".witness"
+
+
+@dataclass(frozen=True)
+class _NodeType:
+    resources: Mapping[str, float]
+    count: int
+    node_id: str | None = None
+
+    def amount(self, resource: str) -> int:
+        return int(self.resources.get(resource, 0))
+
+
+def find_hardware(config: Cluster) -> Hardware:
+    """The hardware of the Ray cluster that this process has joined, with the recipe's settings on top."""
+    import ray
+
+    running = [_NodeType(node["Resources"], 1, node["NodeID"]) for node in ray.nodes() if node["Alive"]]
+    possible = _autoscaler_node_types()
+    with_gpus = [node for node in running + possible if node.amount("GPU")]
+    if config.device == "cpu" or (config.device == "auto" and not with_gpus):
+        return _cpu_hardware(config, running, possible)
+    if not with_gpus:
+        raise InputError(
+            "this sweep needs GPUs, and the Ray cluster has none and can start none; --plan needs none"
+        )
+    gpus = max(sum(node.amount("GPU") * node.count for node in nodes) for nodes in (running, possible))
+    gpus_per_node = max(node.amount("GPU") for node in with_gpus)
+    gib, has_bfloat16 = (config.gpu_memory_gib, True) if config.gpu_memory_gib else _gpu_facts(with_gpus)
+    cpus = min(4, *(node.amount("CPU") // node.amount("GPU") for node in with_gpus))
+    found = Hardware("cuda", gpus, gpus_per_node, gib, cpus, 1, has_bfloat16, has_vllm())
+    if config.device == "rehearsal":
+        found = replace(found, device="cpu", has_bfloat16=False)
+    return with_settings(found, config.model_copy(update={"gpus": min(config.gpus or gpus, gpus)}))
+
+
+def with_settings(hardware: Hardware, config: Cluster) -> Hardware:
+    settings: dict[str, Any] = {"cpus_per_replica": config.cpus_per_replica, "cpu_replicas": config.replicas}
+    if hardware.gpus:
+        settings |= {
+            "gpus": config.gpus,
+            "gpus_per_node": config.gpus_per_node,
+            "gpu_gib": config.gpu_memory_gib,
+        }
+    return replace(hardware, **{key: value for key, value in settings.items() if value})
+
+
+def slots_of(hardware: Hardware) -> int:
+    return hardware.gpus or hardware.cpu_replicas
+
+
+def placement(setup: Setup, hardware: Hardware) -> tuple[list[dict[str, float]], str]:
+    """A replica's bundles and strategy. vLLM's Ray executor wants one GPU a bundle."""
+    if setup.model.is_remote:
+        return [{"memory": 1 << 20}], "PACK"  # it waits on a server, and a bundle must ask for something
+    if not setup.gpus:
+        return [{"CPU": hardware.cpus_per_replica}], "STRICT_PACK"
+    bundles: list[dict[str, float]] = [{"GPU": 1} for _ in range(setup.gpus)]
+    bundles[0] |= {"CPU": hardware.cpus_per_replica} if hardware.cpus_per_replica else {}
+    return bundles, "STRICT_PACK" if setup.gpus <= hardware.gpus_per_node else "PACK"
+
+
+def check_shared(folder: Folder) -> bytes:
+    """Refuse a folder that some running node cannot see. Returns the mark by which later nodes check it."""
+    import ray
+
+    mark = uuid.uuid4().hex.encode()
+    folder.write_bytes(WITNESS, mark)
+    here = ray.get_runtime_context().get_node_id()
+    others = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+    for check in [ray.remote(require_mark).options(**on_node(node)).remote(folder, mark) for node in others]:
+        try:
+            ray.get(check)
+        except ray.exceptions.RayError as error:  # a node that has just died needs no folder
+            if isinstance(cause := getattr(error, "cause", None), InputError):
+                raise cause from None
+    return mark
+
+
+def require_mark(folder: Folder, mark: bytes) -> None:
+    if not folder.exists(WITNESS) or folder.read_bytes(WITNESS) != mark:
+        raise InputError(
+            f"{folder} is not visible from every node; give --out a shared disk or a bucket (s3://...)"
+        )
+
+
+def _cpu_hardware(config: Cluster, running: list[_NodeType], possible: list[_NodeType]) -> Hardware:
+    import torch
+
+    from lrmt.engines.shared_prefix.kernels import has_fast_bfloat16
+
+    sizes = [node.amount("CPU") for node in running + possible if node.amount("CPU")]
+    if not sizes:
+        raise InputError("the Ray cluster has no CPUs to run a model on, and can start none")
+    total = max(sum(node.amount("CPU") * node.count for node in nodes) for nodes in (running, possible))
+    cpus = config.cpus_per_replica or max(1, min(*sizes, total // (config.replicas or 1)))
+    if cpus > max(sizes):
+        raise InputError(f"cluster.cpus_per_replica is {cpus}, but the largest node has {max(sizes)} CPUs")
+    places = max(
+        sum(node.amount("CPU") // cpus * node.count for node in nodes) for nodes in (running, possible)
+    )
+    replicas = min(config.replicas or places, places)
+    return Hardware(
+        cpus_per_replica=cpus, cpu_replicas=replicas, has_bfloat16=has_fast_bfloat16(torch.device("cpu"))
+    )
+
+
+def _autoscaler_node_types() -> list[_NodeType]:
+    from ray._private.state import state
+
+    config = state.get_cluster_config()
+    groups = config.node_group_configs if config else ()
+    return [
+        _NodeType(dict(g.resources), g.max_count if g.max_count >= 0 else MAX_NODES)
+        for g in groups
+        if g.max_count
+    ]
+
+
+def _gpu_facts(nodes: list[_NodeType]) -> tuple[float, bool]:
+    """The memory of the smallest GPU, and whether all have bf16."""
+    import ray
+
+    facts = []
+    for node in nodes:
+        names = [key.removeprefix("accelerator_type:") for key in node.resources]
+        known = [(GPU_GIB[name], True) for name in names if name in GPU_GIB]
+        facts += (
+            ray.get(ray.remote(_query_gpus).options(**on_node(node.node_id)).remote())
+            if node.node_id
+            else known
+        )
+    if not facts:
+        raise InputError("cannot tell how much memory the cluster's GPUs have; set cluster.gpu_memory_gib")
+    return min(gib for gib, _ in facts), all(has_bfloat16 for _, has_bfloat16 in facts)
+
+
+def _query_gpus() -> list[tuple[float, bool]]:
+    command = ["nvidia-smi", "--query-gpu=memory.total,compute_cap", "--format=csv,noheader,nounits"]
+    try:
+        rows = [line.split(",") for line in subprocess.check_output(command, text=True).splitlines()]
+        return [(float(mib) / 1024, float(capability) >= 8) for mib, capability in rows]
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        return []

@@ -1,0 +1,213 @@
+"""A sweep's recipe."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from lrmt.config import Config, read_recipe, validate
+from lrmt.corpus.read import anchor
+from lrmt.errors import InputError
+from lrmt.languages import Language, resolve_language
+from lrmt.prompts.prompter import Decoding
+from lrmt.prompts.templates import CorpusKind, Templates
+from lrmt.translators.model import Model
+
+T = TypeVar("T")
+Recipe = str | Path | Mapping[str, Any]
+Order = Literal["first", "random"]
+MAX_BUDGET = 1 << 24
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",")]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Several = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1)]
+"""A list, one value, or values with commas between them."""
+
+
+def corpus_for(path: str, language: Language) -> str:
+    return anchor(path.replace("{language}", language.code), ".")
+
+
+class Corpus(Config):
+    label: str
+    kind: CorpusKind = "parallel"
+    path: str
+    """A CORPUS, in which `{language}` stands for each language's code."""
+    reference: str | None = None
+    """The other language of a parallel corpus. Default: the first partner."""
+    columns: str | None = None
+    languages: Several[str] | None = None
+    """The languages that it serves. Default: all."""
+
+
+class Hint(Config):
+    label: str
+    dictionary: str | None = None
+    """A CORPUS of words and their translations."""
+    draft: str | None = None
+    """A run folder, whose winners write the drafts."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_word(cls, data: Any) -> Any:
+        if isinstance(data, str) and data != "none":
+            raise ValueError("a hint is `none`, `{dictionary: CORPUS}` or `{draft: RUN}`")
+        data = {} if data == "none" else data
+        if not isinstance(data, dict):
+            return data
+        return {
+            "label": " + ".join(key for key in ("dictionary", "draft") if data.get(key)) or "none",
+            **data,
+        }
+
+
+class EarlyStopping(Config):
+    patience: int = Field(3, ge=1)
+    """Rungs in a row without a gain in any direction."""
+    min_gain: float = Field(0.2, ge=0)
+    """In chrF++ on dev data."""
+
+
+class Cluster(Config):
+    """What is not set is read from the Ray cluster and its autoscaler."""
+
+    device: Literal["auto", "gpu", "cpu", "rehearsal"] = "auto"
+    """`rehearsal` reserves GPUs as `gpu` does, and computes on the CPU."""
+    gpus: int | None = Field(None, ge=1)
+    """The most to hold at once."""
+    gpus_per_node: int | None = Field(None, ge=1)
+    gpu_memory_gib: float | None = Field(None, gt=0)
+    replicas: int | None = Field(None, ge=1)
+    """Without GPUs, the most at once. Default: one a node."""
+    cpus_per_replica: int | None = Field(None, ge=1)
+
+
+class SweepConfig(Config):
+    models: Several[Model]
+    languages: Several[str]
+    partners: Several[str] = Field(default=["eng"])
+    """The languages that each of `languages` is translated to and from."""
+    directions: Literal["both", "into", "from"] = "both"
+    corpora: list[Corpus] = Field(min_length=1)
+    test: str | None = None
+    dev: str | None = None
+    columns: str | None = None
+    test_sentences: int | None = Field(None, ge=1)
+    dev_sentences: int = Field(200, ge=1)
+    budgets: Several[Annotated[int, Field(ge=0, le=MAX_BUDGET)]] = Field(
+        default=[0, *(1 << n for n in range(7, 21))]
+    )
+    orders: Several[Order] = Field(default=["first"])
+    repeats: int = Field(1, ge=1, le=100)
+    hints: Several[Hint] = Field(default=[Hint(label="none")])
+    decoding: Decoding = Decoding()
+    templates: Templates = Templates()
+    early_stopping: EarlyStopping | None = None
+    comet: bool = False
+    cluster: Cluster = Cluster()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _early_stopping_as_a_switch(cls, data: Any) -> Any:
+        switch = str(data.get("early_stopping")).lower() if isinstance(data, dict) else None
+        return (
+            data | {"early_stopping": {} if switch == "true" else None}
+            if switch in ("true", "false")
+            else data
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        names = {
+            "models": [model.name for model in self.models],
+            "languages": list(map(resolve_language, self.languages)),
+            "partners": list(map(resolve_language, self.partners)),
+            "hints": [hint.label for hint in self.hints],
+            "orders": self.orders,
+            "corpora": [(corpus.label, language.code) for corpus, language in self.corpus_languages()],
+        }
+        for key, values in names.items():
+            if len(set(values)) < len(values):  # type: ignore[arg-type]
+                raise ValueError(f"{key} names one twice")
+        for language in map(resolve_language, self.languages):
+            if not self.pairs(language):
+                raise ValueError(f"{language.name} needs a partner other than itself")
+            if language not in [served for _, served in self.corpus_languages()]:
+                raise ValueError(f"no corpus serves {language.name}")
+        return self
+
+    def partners_of(self, language: Language) -> list[Language]:
+        return [partner for partner in map(resolve_language, self.partners) if partner != language]
+
+    def pairs(self, language: Language) -> list[tuple[Language, Language]]:
+        """The directions of one language, as (source, target)."""
+        into = [(partner, language) for partner in self.partners_of(language)]
+        out_of = [(language, partner) for partner, _ in into]
+        return {"into": into, "from": out_of, "both": into + out_of}[self.directions]
+
+    def corpus_languages(self) -> list[tuple[Corpus, Language]]:
+        return [
+            (corpus, language)
+            for corpus in self.corpora
+            for language in map(resolve_language, self.languages)
+            if corpus.languages is None or language in map(resolve_language, corpus.languages)
+        ]
+
+    def sides(self, corpus: Corpus, language: Language) -> tuple[Language, ...]:
+        """The languages of a corpus's columns, as its examples show them."""
+        if corpus.kind != "parallel":
+            return (language,)
+        return resolve_language(corpus.reference or self.partners_of(language)[0]), language
+
+    def arrangements(self) -> list[tuple[Order, range]]:
+        """Each ladder's order and repeats: first-k repeats share a ladder, and a random-k repeat is one."""
+        alone = [range(repeat, repeat + 1) for repeat in range(self.repeats)]
+        return [
+            (order, repeats)
+            for order in self.orders
+            for repeats in ([range(self.repeats)] if order == "first" else alone)
+        ]
+
+
+def load_config(
+    recipe: Recipe,
+    overrides: Iterable[str] = (),
+    train: str | None = None,
+    dev: str | None = None,
+    test: str | None = None,
+    source: str | None = None,
+    target: str | None = None,
+    columns: str | None = None,
+) -> SweepConfig:
+    """The recipe, then the data options, then the overrides."""
+    settings = read_recipe(recipe)
+    if "method" in settings:
+        raise InputError(f"{recipe} is a recipe for `lrmt train`")
+    if bool(source) != bool(target):
+        raise InputError("give both --source and --target, or neither")
+    if source and target:
+        known = {resolve_language(str(code)) for code in _as_list(settings.get("languages", []))}
+        is_from = resolve_language(source) in known
+        language, partner = (source, target) if is_from else (target, source)
+        settings |= {
+            "languages": [language],
+            "partners": [partner],
+            "directions": "from" if is_from else "into",
+        }
+        if columns and is_from:  # a corpus's columns are always the partner's, then the language's
+            columns = ",".join(reversed(columns.split(",")))
+    # The recipe's dev and test sets belong with its corpora.
+    if train:
+        settings |= {"corpora": [{"label": "train", "path": str(train), "columns": columns}], "test": None}
+    if train or test:
+        settings["dev"] = None
+    settings |= {
+        key: str(value) for key, value in (("dev", dev), ("test", test), ("columns", columns)) if value
+    }
+    return validate(SweepConfig, read_recipe(settings, overrides))

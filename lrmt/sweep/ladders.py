@@ -1,0 +1,123 @@
+"""The Ray Data stage that reads the corpora and tokenises a ladder for each model and order."""
+
+import os
+import pickle
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lrmt.corpus.read import stream
+from lrmt.errors import InputError
+from lrmt.languages import Language
+from lrmt.prompts.ladder import Ladder
+from lrmt.prompts.tokenizer import ChatTokenizer
+from lrmt.ray_runtime import on_this_node
+from lrmt.sweep.config import Corpus, Order, SweepConfig, corpus_for
+from lrmt.sweep.examples import HeldOut, Selection, select
+
+CHARACTERS_PER_TOKEN = 4  # a first guess, doubled until the top budget is filled
+
+
+@dataclass(frozen=True)
+class CorpusLadder:
+    model: str
+    corpus: str
+    language: Language
+    order: Order
+    repeats: range
+    ladder: Ladder
+    num_removed: int
+    """Rows passed over because they hold a dev or test sentence."""
+    left_out: Counter[str]
+
+    @property
+    def key(self) -> tuple[str, str, str, str, int]:
+        return self.model, self.corpus, self.language.code, self.order, self.repeats.start
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One corpus in one language, and the ladders to make of it."""
+
+    config: SweepConfig
+    corpus: Corpus
+    language: Language
+    path: str
+    tokenizers: dict[str, tuple[ChatTokenizer, int]]
+    """For each model, also the most tokens that a rung can hold."""
+    held_out: Sequence[str]
+
+    def batches(self, left_out: Counter[str] | None = None) -> Iterator[Any]:
+        sides = self.config.sides(self.corpus, self.language)
+        return stream(self.path, self.corpus.kind, sides, self.corpus.columns, left_out)
+
+    def ladders(self, arrangements: Sequence[tuple[Order, range]]) -> Iterator[CorpusLadder]:
+        config, held_out = self.config, HeldOut(self.held_out)
+        sides = config.sides(self.corpus, self.language)
+        max_characters = CHARACTERS_PER_TOKEN * max(256, *(top for _, top in self.tokenizers.values()))
+        while arrangements:
+            seeds = [
+                None if order == "first" else (abs(config.decoding.seed), repeats.start)
+                for order, repeats in arrangements
+            ]
+            selections, left_out, too_short = (
+                [Selection(max_characters, seed) for seed in seeds],
+                Counter[str](),
+                [],
+            )
+            select(self.batches(left_out), selections)
+            for (order, repeats), selection in zip(arrangements, selections, strict=True):
+                rows = selection.rows()
+                kept = [at for at, row in enumerate(rows) if not held_out.is_in(row)]
+                examples = [config.templates.example(self.corpus.kind, rows[at], sides) for at in kept]
+                made = []
+                for model, (tokenizer, top) in self.tokenizers.items():
+                    ladder = Ladder.tokenise(tokenizer, examples)
+                    used = ladder.num_examples_within(top)
+                    if used == len(ladder) and not selection.is_whole_corpus:
+                        too_short.append((order, repeats))
+                        break
+                    # One example past the top stays, to show that the corpus did not run out.
+                    removed = (kept[used] if used < len(kept) else len(rows)) - used
+                    made.append((model, ladder.first(used + 1), removed))
+                else:
+                    for model, ladder, removed in made:
+                        yield CorpusLadder(
+                            model, self.corpus.label, self.language, order, repeats, ladder, removed, left_out
+                        )
+            arrangements, max_characters = too_short, 2 * max_characters
+
+
+def readings(
+    config: SweepConfig, tokenizers: dict[str, tuple[ChatTokenizer, int]], held_out: Sequence[str]
+) -> list[Reading]:
+    return [
+        Reading(config, corpus, language, corpus_for(corpus.path, language), tokenizers, held_out)
+        for corpus, language in config.corpus_languages()
+    ]
+
+
+def stream_ladders(work: Sequence[Reading]) -> Iterator[CorpusLadder]:
+    """Runs on the driver's node, which has the corpora, so that no GPU node starts just to tokenise."""
+    import ray
+    import ray.data
+
+    def read(row: dict[str, Any]) -> Iterator[dict[str, bytes]]:
+        reading = ray.get(stored[row["reading"]])
+        try:
+            for ladder in reading.ladders(reading.config.arrangements()):
+                yield {"result": pickle.dumps(ladder)}
+        except InputError as error:
+            yield {"result": pickle.dumps(error)}
+
+    stored = [ray.put(reading) for reading in work]
+    rows = ray.data.from_items(
+        [{"reading": index} for index in range(len(work))], override_num_blocks=len(work)
+    )
+    tasks = ray.data.TaskPoolStrategy(size=min(len(work), max(1, (os.cpu_count() or 1) // 2)))
+    for row in rows.flat_map(read, compute=tasks, **on_this_node()).iter_rows():
+        result = pickle.loads(row["result"])  # written by our own task, a moment ago
+        if isinstance(result, InputError):
+            raise result
+        yield result

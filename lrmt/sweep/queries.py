@@ -1,0 +1,82 @@
+"""Each dev and test set under each kind of hint."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from lrmt.corpus.read import read_pairs
+from lrmt.errors import InputError
+from lrmt.languages import Language
+from lrmt.prompts.templates import Query
+from lrmt.storage import Folder, fingerprint
+from lrmt.sweep.config import Hint, SweepConfig, corpus_for
+from lrmt.sweep.evaluation_sets import EvaluationSets
+from lrmt.translators.evaluation import EvaluationSet, spec_key
+from lrmt.translators.hints import Hinter, HintSpec
+from lrmt.translators.winner import load_translator
+
+
+@dataclass(frozen=True)
+class QuerySet:
+    language: Language
+    data: EvaluationSet
+    hints: str | None
+    hint_spec: HintSpec
+    queries: list[Query]
+    questions: list[str]
+
+
+def build_query_sets(
+    config: SweepConfig, sets: EvaluationSets, folder: Folder, notes: list[str]
+) -> list[QuerySet]:
+    """A hint is left out, with a note, in the directions that its dictionary or its run does not have."""
+    query_sets = []
+    for hint in config.hints:
+        hinters: dict[tuple[Language, Language], tuple[HintSpec, Hinter]] = {}
+        errors = []
+        for language in sets.by_language:
+            for source, target in config.pairs(language):
+                try:
+                    spec = _store(hint, language, source, target, folder)
+                    hinters[source, target] = spec, Hinter(spec, folder)
+                except InputError as error:
+                    errors.append(f"No '{hint.label}' hints from {source.name} into {target.name}: {error}")
+        if not hinters:
+            raise InputError(errors[0])
+        notes += errors
+        for language, members in sets.by_language.items():
+            for data in (data for data in members if (data.source, data.target) in hinters):
+                spec, hinter = hinters[data.source, data.target]
+                queries = _queries(spec, hinter, data, folder)
+                questions = [config.templates.question(query, data.source, data.target) for query in queries]
+                label = hint.label if hint.dictionary or hint.draft else None
+                query_sets.append(QuerySet(language, data, label, spec, queries, questions))
+    return sorted(query_sets, key=lambda query_set: query_set.data.split != "dev")
+
+
+def _store(hint: Hint, language: Language, source: Language, target: Language, folder: Folder) -> HintSpec:
+    """Copy what the hint needs into the run folder."""
+    spec = HintSpec()
+    if hint.dictionary:
+        entries = read_pairs(corpus_for(hint.dictionary, language), source, target)
+        name = f"model/dictionary-{fingerprint(entries.sources, entries.targets)}.parquet"
+        folder.write_table(name, pa.table({"source": entries.sources, "target": entries.targets}))
+        spec = spec.model_copy(update={"dictionary": name})
+    if hint.draft:
+        drafter = load_translator(hint.draft.replace("{language}", language.code))
+        draft = drafter.spec(source, target)
+        directory = f"model/draft-{spec_key(draft)}"
+        for name in draft.files():
+            folder.subfolder(directory).copy_tree(drafter.folder, name)
+        spec = spec.model_copy(update={"draft": draft.model_dump(mode="json"), "draft_directory": directory})
+    return spec
+
+
+def _queries(spec: HintSpec, hinter: Hinter, data: EvaluationSet, folder: Folder) -> list[Query]:
+    """Drafts are kept: written again they might differ, and every cell would count as new."""
+    name = f"drafts/{fingerprint(spec.draft, data.fingerprint)}.json"
+    drafts = folder.read_json(name) if spec.draft and folder.exists(name) else None
+    queries = hinter.queries(data.sources, data.source, data.target, drafts)
+    if spec.draft and drafts is None:
+        folder.write_json(name, [query.draft for query in queries])
+    return queries

@@ -1,0 +1,146 @@
+"""A sweep from recipe to report."""
+
+import logging
+import os
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lrmt.errors import InputError
+from lrmt.ray_runtime import start_ray
+from lrmt.runs.folder import Run
+from lrmt.runs.records import Cell
+from lrmt.sweep.cluster import check_shared, find_hardware
+from lrmt.sweep.config import Recipe, SweepConfig, load_config
+from lrmt.sweep.costs import estimate_costs
+from lrmt.sweep.evaluation_sets import EvaluationSets, read_evaluation_sets
+from lrmt.sweep.grid import Grid, GridRung
+from lrmt.sweep.ladders import readings, stream_ladders
+from lrmt.sweep.queries import build_query_sets
+from lrmt.sweep.replica import Context
+from lrmt.sweep.subjects import Subject
+from lrmt.sweep.tasks import Costs
+from lrmt.translators.evaluation import evaluate, spec_key
+from lrmt.translators.kinds.copy import CopySpec
+from lrmt.translators.setup import Hardware, has_vllm
+
+if TYPE_CHECKING:
+    from lrmt.report.finish import RunResult
+
+log = logging.getLogger(__name__)
+
+
+def run_sweep(
+    recipe: Recipe, overrides: Iterable[str] = (), out: str | os.PathLike[str] | None = None, **data: Any
+) -> "RunResult":
+    """Run a sweep, or what `out` lacks of it. `data` takes train, dev, test, source, target and columns."""
+    config = load_config(recipe, overrides, **data)
+    for reading in readings(config, {}, ()):  # wrong input must not wait for Ray or a model
+        next(reading.batches())
+    sets = read_evaluation_sets(config)
+    subjects = [Subject.look_up(model, config) for model in config.models]
+    if any(model.engine == "vllm" for model in config.models) and not has_vllm():
+        raise InputError("the vllm engine is not installed: pip install 'lrmt[vllm]'")
+    from lrmt.report.finish import finish_run
+
+    name = "sweep" if isinstance(recipe, Mapping) else Path(recipe).stem
+    with Run.write(out or Path("runs") / name, "sweep") as run:
+        start_ray()
+        hardware = find_hardware(config.cluster)
+        fingerprints = {f"{s.split} {s.source.code}-{s.target.code}": s.fingerprint for s in sets}
+        revisions = {subject.model.name: subject.model.revision for subject in subjects}
+        run.start(
+            "sweep", config.model_dump(mode="json"), fingerprints | revisions, hardware=asdict(hardware)
+        )
+        mark = check_shared(run.folder)
+        grid = _build_grid(run, config, sets, subjects, hardware)
+        baseline = [evaluate(run, "copy", CopySpec(), data_set) for data_set in sets]
+        _list_cells(run, grid, baseline)
+        if skipped := _translate(run, grid, mark):
+            _list_cells(run, grid, baseline, skipped)
+        return finish_run(run, config.comet)
+
+
+def _build_grid(
+    run: Run, config: SweepConfig, sets: EvaluationSets, subjects: list[Subject], hardware: Hardware
+) -> Grid:
+    notes = list(sets.notes)
+    query_sets = build_query_sets(config, sets, run.folder, notes)
+    stored = {s.model.name: replace(s, model=s.model.stored(s.origin, run.folder)) for s in subjects}
+    grid = Grid(config, stored, query_sets, hardware, run.folder)
+    tokenizers = {name: (s.tokenizer, min(s.window, max(config.budgets))) for name, s in stored.items()}
+    held_out = list({text for data in sets for text in (*data.sources, *data.references)})
+    work = readings(config, tokenizers, held_out)
+    log.info("Reading and tokenising the corpora.")
+    # In the recipe's order whatever ends first: a shared cell belongs to the first ladder that has it.
+    places = [(reading.corpus.label, reading.language) for reading in work]
+    models, orders = list(stored), config.orders
+    for ladder in sorted(
+        stream_ladders(work),
+        key=lambda one: (
+            models.index(one.model),
+            places.index((one.corpus, one.language)),
+            orders.index(one.order),
+            one.repeats.start,
+        ),
+    ):
+        grid.add(ladder)
+    notes += grid.notes()
+    if hardware.device == "cuda" and not hardware.has_vllm and any(m.engine == "auto" for m in config.models):
+        notes.append("vLLM is not installed, so the shared-prefix engine ran on the GPUs.")
+    for note in notes:
+        log.info(note)
+    run.add_notes(*notes)
+    run.record(demonstrations=sorted({spec["demonstrations"] for spec in grid.translators.values()} - {None}))
+    return grid
+
+
+def _list_cells(run: Run, grid: Grid, baseline: Sequence[Cell], skipped: Sequence[GridRung] = ()) -> None:
+    left_out = set(map(id, skipped))
+    cells = [
+        cell for rungs in grid.ladders for rung in rungs if id(rung) not in left_out for cell, _ in rung.cells
+    ]
+    translators = grid.translators | {spec_key(CopySpec()): CopySpec().model_dump(mode="json")}
+    run.set_cells([*cells, *baseline], translators)
+
+
+def _translate(run: Run, grid: Grid, mark: bytes) -> list[GridRung]:
+    """Compute what the folder lacks. Returns the rungs that early stopping skipped."""
+    from lrmt.sweep.dispatch import Dispatcher
+    from lrmt.sweep.pool import Pool
+
+    config = grid.config
+    costs: dict[Hashable, Costs] = {
+        setup: estimate_costs(
+            setup, grid.subjects[setup.model.name].card, grid.hardware, config.decoding.max_tokens
+        )
+        for setup in {rung.setup for rungs in grid.ladders for rung in rungs}
+    }
+    contexts = {
+        name: Context(run, mark, config.templates, config.decoding, subject.tokenizer, grid.query_sets)
+        for name, subject in grid.subjects.items()
+    }
+    dispatcher = Dispatcher(run, grid, costs, Pool(contexts, grid.hardware))
+    dispatcher.run_all()
+    if dispatcher.engine_settings:
+        run.record(engines=dispatcher.engine_settings)
+    skipped = dispatcher.frontier.skipped
+    run.add_notes(*dispatcher.problems, *([_savings(grid, skipped, costs)] if skipped else []))
+    return skipped
+
+
+def _savings(grid: Grid, skipped: Sequence[GridRung], costs: Mapping[Hashable, Costs]) -> str:
+    def work(rung: GridRung) -> float:
+        cost, tokens = costs[rung.setup], rung.filling.demonstration_tokens
+        sequences = sum({cell.id: cell.sentences for cell, _ in rung.cells}.values())
+        return max(cost.slots, 1) * (cost.sentences(sequences, tokens) + cost.prefill(tokens // 2, tokens))
+
+    saved, total = sum(map(work, skipped)), sum(work(rung) for rungs in grid.ladders for rung in rungs)
+    hours = f" ({saved / 3600:,.1f} GPU-hours)" if grid.hardware.gpus else ""
+    note = (
+        f"Early stopping ended {len({rung.ladder.key for rung in skipped})} of {len(grid.ladders)} "
+        f"ladders and skipped {len(skipped):,} rungs: an estimated {saved / total:.0%} of the work{hours}."
+    )
+    log.info(note)
+    return note

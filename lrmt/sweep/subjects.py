@@ -1,0 +1,33 @@
+"""The models of a sweep, with what is known of them before their weights load."""
+
+from dataclasses import dataclass
+
+from lrmt.engines.card import ModelCard
+from lrmt.engines.openai_api import check_credentials
+from lrmt.prompts.tokenizer import ChatTokenizer
+from lrmt.storage import Folder
+from lrmt.sweep.config import SweepConfig
+from lrmt.translators.model import Model
+from lrmt.translators.setup import window_of
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: Model
+    origin: Folder
+    card: ModelCard | None
+    """None behind an API."""
+    tokenizer: ChatTokenizer
+
+    @classmethod
+    def look_up(cls, model: Model, config: SweepConfig) -> "Subject":
+        if model.is_remote:
+            check_credentials()
+        model, origin = model.found()
+        model = model.pinned(origin)
+        card = None if model.is_remote else model.card(origin)
+        return cls(model, origin, card, model.chat_tokenizer(origin, config.templates.system_message()))
+
+    @property
+    def window(self) -> int:
+        return window_of(self.model, self.card)
