@@ -1,6 +1,8 @@
 """Scoring translations that came from anywhere."""
 
+import logging
 import os
+import unicodedata
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
@@ -17,6 +19,8 @@ from lrmt.metrics.significance import mean_estimate, overlap_estimates
 
 Location = str | os.PathLike[str]
 COMET_BATCH = 4096
+
+log = logging.getLogger(__name__)
 
 
 def score_translations(
@@ -35,6 +39,7 @@ def score_translations(
     if comet and sources is None:
         raise InputError("COMET needs the source sentences too (--src)")
     codes = [resolve_language(language).code for language in (source, target) if language]
+    _warn_of_mixed_forms(hypotheses, references)
     tokenizer = overlap.tokenizer_for(resolve_language(target))
     statistics = overlap.sentence_statistics(hypotheses, references, tokenizer)
     estimates = overlap_estimates(statistics, *overlap.corpus_scores(statistics))
@@ -102,11 +107,21 @@ def _check_aligned(references: tuple[str, Sequence[str]], *others: tuple[str, Se
         if isinstance(lines, str):
             raise InputError(f"{label} must be a list of sentences, not one string")
         if lines is not None and len(lines) != len(expected):
-            raise InputError(
-                f"the lines do not match: {len(lines):,} in {label}, {len(expected):,} in {name}"
-            )
+            longer = max(lines, expected, key=len)
+            # A blank last line may be an empty translation, so it is not ours to drop.
+            cause = "" if longer[-1].strip() else " (the longer one ends in a blank line)"
+            counts = f"{len(lines):,} in {label}, {len(expected):,} in {name}"
+            raise InputError(f"the lines do not match: {counts}{cause}")
     if are_empty(expected).all():
         raise InputError(f"there is nothing to score against: no text in {name}")
+
+
+def _warn_of_mixed_forms(hypotheses: Sequence[str], references: Sequence[str]) -> None:
+    """Normalising would part the scores from their signatures, so the choice is the user's."""
+    sides = {"hypotheses": hypotheses, "references": references}
+    odd = [side for side, lines in sides.items() if not unicodedata.is_normalized("NFC", "\n".join(lines))]
+    if len(odd) == 1:
+        log.warning("Only the %s are not in Unicode NFC, so letters that look alike may not match.", *odd)
 
 
 def _comet(triples: list[Triple], name: str | None) -> tuple[np.ndarray, str]:

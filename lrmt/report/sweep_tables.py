@@ -42,7 +42,7 @@ def summary_table(curves: Sequence[Curve], metric: str) -> Table:
             row |= {key: score.value if score else None, **_budget_fields(f"{key}_at", rung, curve)}
             row |= difference_fields(f"{key}_delta", gain)
             row[f"{key}_delta_percent"] = (
-                100 * gain.value / zero.value if gain and zero and zero.value else None
+                100 * gain.value / abs(zero.value) if gain and zero and zero.value else None
             )
         if metric == "comet":
             row["comet_outside_encoder"] = is_outside_encoder(curve.cell)

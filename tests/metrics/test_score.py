@@ -76,6 +76,16 @@ def test_files_as_windows_saves_them(score):
     assert score(saved, REFERENCES).stdout == score(HYPOTHESES, REFERENCES).stdout
 
 
+def test_a_blank_last_line_is_not_dropped_but_named(score):
+    result = score([HYPOTHESES[0], ""], REFERENCES[:1])
+    assert result.returncode == 2 and "ends in a blank line" in result.stderr
+
+
+def test_accents_stored_in_two_ways_are_pointed_out(score):
+    assert "hypotheses are not in Unicode NFC" in score(["cafe\u0301"], ["caf\xe9"]).stderr
+    assert score(["cafe\u0301"], ["cafe\u0301"]).stderr == ""
+
+
 def test_only_a_line_feed_ends_a_line(score):
     assert json.loads(score(["a\u2028b\x0cc\rd"], ["a b c d"], "--json").stdout)["bleu"] == 100
 
