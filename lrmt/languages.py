@@ -14,9 +14,10 @@ _TAG = re.compile(r"([a-z]{2,3})(?:[-_]([a-z]{4}))?(?:[-_]([a-z]{2}|\d{3}))?", r
 _WITH_SCRIPT = re.compile(r"(.+)_([A-Z][a-z]{3})")
 _WORD_FOR_LANGUAGE = re.compile(r"^(?:bahasa|basa) | language$")
 _OLD_CODES = {"in": "id", "iw": "he", "ji": "yi", "jw": "jv", "fil": "tl"}
-_OTHER_NAMES = {"makassarese": "mak", "sunda": "su", "mandarin": "zh", "farsi": "fa", "ambonese": "abs"}
+_OTHER_NAMES = {"makassarese": "mak", "makassar": "mak", "sunda": "su", "madura": "mad", "bugis": "bug"}
+_OTHER_NAMES |= {"ambonese": "abs", "dari": "prs", "farsi": "fa", "ligurian": "lij", "waray": "war"}
 _NOT_LANGUAGES = {"und", "mul", "mis", "zxx"}
-_SEPARATE_VARIETIES = {"tw", "twi", "fat"}  # corpora keep these apart from Akan
+_SEPARATE_VARIETIES = {"tw", "fat", "ajp"}  # corpora keep these apart from Akan and Levantine Arabic
 # Where the registry's first name is not the one in common use.
 _COMMON_NAMES = {"ace": "Acehnese", "bjn": "Banjarese", "el": "Greek", "pa": "Punjabi", "ps": "Pashto"}
 
@@ -75,7 +76,11 @@ def resolve_language(language: str | Language) -> Language:
 
 def readings(text: str) -> list[Language]:
     """Each listed language that a header or a part of a file's name can stand for, likeliest first."""
-    found = (_by_code(text), _by_name(text)) if len(text) <= MAX_NAME_LENGTH else ()
+    if len(text) > MAX_NAME_LENGTH:
+        return []
+    found = (
+        [_by_code(text), *namesakes] if (namesakes := _namesakes(text)) else [_by_code(text), _by_name(text)]
+    )
     return list(dict.fromkeys(language for language in found if language))
 
 
@@ -105,6 +110,11 @@ def _resolve(text: str) -> Language:
                 f"'{text}' is ambiguous: write {text.lower()} for {coded.name}, "
                 f"or {other} for the language named {text}"
             )
+    if not coded and (namesakes := _namesakes(text)):
+        choices = " or ".join(
+            f"{x.code} for {_registry()[x.short_code]['Description'][0]}" for x in namesakes
+        )
+        raise InputError(f"several languages are named '{text}': write {choices}")
     return coded or _by_name(text) or _unlisted(text)
 
 
@@ -158,6 +168,26 @@ def _by_name(text: str) -> Language | None:
     return family if family and language and len(language.short_code) == 3 else language
 
 
+def _namesakes(text: str) -> list[Language]:
+    """The languages that share a name, as Bali of Indonesia and Bali of Nigeria do; else none."""
+    codes = _codes_by_name().get(_slug(text), []) if len(text) > 3 and _slug(text) not in _OTHER_NAMES else []
+    found = list(dict.fromkeys(language for code in codes if (language := _by_code(code))))
+    return found if len(found) > 1 and all(len(language.short_code) == 3 for language in found) else []
+
+
+@cache
+def _codes_by_name() -> dict[str, list[str]]:
+    codes = {
+        "bali": ["ban"],
+        "toba": ["bbc"],
+        "minang": ["min"],
+    }  # everyday names that the registry gives to others
+    for code, entry in _registry().items():
+        for name in entry["Description"] if "Deprecated" not in entry else ():
+            codes.setdefault(name.partition(" (")[0].casefold().replace(" ", "-"), []).append(code)
+    return codes
+
+
 def _look_up(name: str, tongue: str) -> str | None:
     from language_data import names, util
 
@@ -175,8 +205,8 @@ def _subtag(code: str) -> str | None:
     from langcodes.data_dicts import NORMALIZED_MACROLANGUAGES
 
     code = _OLD_CODES.get(code) or _two_letter_codes().get(code, code)
-    code = _registry().get(code, {}).get("Preferred-Value", code)
     if code not in _SEPARATE_VARIETIES:
+        code = _registry().get(code, {}).get("Preferred-Value", code)
         code = NORMALIZED_MACROLANGUAGES.get(code, code)
     return code if code in _registry() and code not in _NOT_LANGUAGES else None
 
@@ -185,7 +215,8 @@ def _listed(subtag: str, script: str | None) -> Language:
     from langcodes.data_dicts import LANGUAGE_ALPHA3, LIKELY_SUBTAGS
 
     entry = _registry()[subtag]
-    usual = LIKELY_SUBTAGS[subtag].split("-")[1] if subtag in LIKELY_SUBTAGS else entry.get("Suppress-Script")
+    likely = LIKELY_SUBTAGS.get(subtag) or LIKELY_SUBTAGS.get(entry.get("Macrolanguage", ""))
+    usual = likely.split("-")[1] if likely else entry.get("Suppress-Script")
     if script is None or (usual, script) == ("Kore", "Hang"):
         script = usual
     code = LANGUAGE_ALPHA3.get(subtag, subtag)

@@ -1,5 +1,6 @@
 """Two files with a sentence a line, in which line n translates line n."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
@@ -11,6 +12,9 @@ from lrmt.corpus.table import strings
 from lrmt.errors import InputError
 from lrmt.languages import Language, readings
 
+# Usual parts of a file's name that look like a language's code. `en-id` is a direction.
+_NO_LANGUAGE = re.compile(r"dev|tok|hyp|out|raw|csv|tsv|sl|tl|mt|[a-z]{2,3}[-_][a-z]{2}")
+
 Side = Callable[[], Iterator[list[str]]]
 """Gives a file's lines in blocks, from the start each time."""
 
@@ -18,13 +22,8 @@ Side = Callable[[], Iterator[list[str]]]
 def language_of(file: File) -> Language | None:
     """The language of `a.jv`, `a.jav.txt` or `jav_Latn.dev`."""
     for piece in reversed(file.name.split(".")):
-        if (
-            piece.lower() not in ("dev", "tok", "hyp", "out", "raw")
-            and not is_generic(piece)
-            and readings(piece)
-        ):
-            is_suffix = not file.name.startswith(piece)
-            return readings(piece)[0] if is_suffix or len(piece) > 3 else None
+        if not _NO_LANGUAGE.fullmatch(piece) and not is_generic(piece) and (found := readings(piece)):
+            return found[0] if len(piece) > 3 or not file.name.startswith(piece) else None
     return None
 
 
@@ -40,7 +39,9 @@ def in_order(files: Sequence[File], languages: Sequence[Language]) -> list[File]
     for file, language in zip(ordered, languages, strict=True):
         named = language_of(file)
         # Any three letters may be some language's code, so only a well-known one is held against the user.
-        is_sure = named and (len(named.short_code) == 2 or f"{named.base}_" in file.name)
+        is_sure = (
+            named and language.is_listed and (len(named.short_code) == 2 or f"{named.base}_" in file.name)
+        )
         if named and is_sure and named.base != language.base and not file_names_language(file.name, language):
             raise InputError(
                 f"{file} is {named.name} by its name, not {language.name}; rename it if it is not"

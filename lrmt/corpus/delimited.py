@@ -4,12 +4,13 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lrmt.corpus.files import File
+from lrmt.corpus.headers import is_label
 from lrmt.corpus.lines import MAX_LINE_LENGTH, line_blocks
 from lrmt.corpus.table import HEAD_ROWS, Layout, Row, Table, peek
 from lrmt.errors import InputError
@@ -39,7 +40,7 @@ def _unguard(cells: pa.Array) -> pa.Array:
 
 
 def delimited_tables(file: File) -> Iterator[Table]:
-    first, blocks = peek(line_blocks(file), 1)
+    first, blocks = peek(line_blocks(file, is_table=True), 1)
     lines = first[0] if first else []
     stated = file.options.get("separator")
     if lines and (hint := re.fullmatch(r'"?sep=(.)"?[\t,;]*', lines[0])):  # a first line that Excel obeys
@@ -64,11 +65,9 @@ def _likeliest_separator(lines: list[str], suffix: str) -> str | None:
     def evenness(separator: str) -> float:
         shares = [0.0]
         for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE) if separator in "\t|" else (csv.QUOTE_MINIMAL,):
-            rows = list(csv.reader(sample, delimiter=separator, quoting=quoting))  # type: ignore[arg-type]
-            # In prose a space follows each comma, and seldom does the first row have one too.
-            is_prose = separator in ",;" and not any(len(row) > 1 for row in rows[:1]) and _is_prose(rows)
+            rows = list(csv.reader(sample, delimiter=separator, quoting=quoting))
             widths = Counter(len(row) for row in rows if len(row) > 1)
-            if widths and not is_prose:
+            if widths and not (separator in ",;" and _is_prose(rows)):
                 shares.append(max(widths.values()) / len(rows))
         return max(shares)
 
@@ -81,7 +80,12 @@ def _likeliest_separator(lines: list[str], suffix: str) -> str | None:
 
 
 def _is_prose(rows: list[list[str]]) -> bool:
-    return all(cell[:1] in " 0123456789" for row in rows for cell in row[1:])
+    """In prose a comma is followed by a space, or stands in a number. A header may have spaces too."""
+    first = next((row for row in rows if len(row) > 1), [])
+    if all(is_label(cell.strip(' "')) for cell in first if cell.strip()):
+        return False
+    joins = (before[-1:] + after[:1] for row in rows for before, after in pairwise(row))
+    return all(join.isdigit() or join[1:] in (" ", "") for join in joins)
 
 
 def _quoted_or_not(

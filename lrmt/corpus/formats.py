@@ -93,7 +93,7 @@ class _ParquetTable(Table):
 
 
 def _flatten(batch: pa.RecordBatch) -> dict[str, pa.Array]:
-    flat = {}
+    flat: dict[str, pa.Array] = {}
     for name, cells in zip(batch.schema.names, batch.columns, strict=True):
         if pa.types.is_struct(cells.type):
             flat |= {

@@ -50,6 +50,11 @@ def is_bookkeeping(header: str) -> bool:
     return not words or words[0] in ("unnamed", "row") or words[-1] in _BOOKKEEPING or header.isdigit()
 
 
+def is_label(cell: str) -> bool:
+    """A word or two with no punctuation, as headers are."""
+    return re.fullmatch(r"[\w()#-]{1,30}(?: [\w()#-]{1,30})?", cell) is not None
+
+
 def names_language(header: str, language: Language) -> bool:
     return any(is_name_for(spelling, language) for spelling in _spellings(header))
 
@@ -66,7 +71,7 @@ def file_names_language(name: str, language: Language) -> bool:
             return True
         if piece.lower() in ("txt", "dev", "devtest", "test", "train", "valid", "tok", "src", "tgt", "ref"):
             continue
-        if readings(piece) and not is_bookkeeping(piece):
+        if readings(piece) and (piece == "id" or not is_bookkeeping(piece)):
             return False
         runs = ("_".join(words[start : start + n]) for n in (1, 2) for start in range(len(words)))
         if any(is_name_for(run, language) for run in runs if run):

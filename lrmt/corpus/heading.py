@@ -96,18 +96,14 @@ def looks_like_header(heading: Heading) -> bool | None:
         or (headers.is_bookkeeping(cell) and cell[0].isalpha())
         for i, cell in zip(filled, cells, strict=True)
     ]
-    if not all(map(_is_label, cells)):
+    if not all(map(headers.is_label, cells)):
         return all(known)
     above_ids = any(heading.holds_ids(i) and not ID.fullmatch(heading.cells[i]) for i in filled)
     rows = [row for row in heading.below if any(cell.strip() for cell in row)]
-    is_word_list = any(all(_is_label(cell.strip()) for cell in row if cell.strip()) for row in rows)
+    is_word_list = any(all(headers.is_label(cell.strip()) for cell in row if cell.strip()) for row in rows)
     if all(known) or above_ids or (any(known) and not is_word_list):
         return True
     if any(k and len(cell) > 3 for k, cell in zip(known, cells, strict=True)):
         return None
     is_odd = len(rows) >= 5 or all(cell.islower() or re.search(r"[_\d]", cell) for cell in cells)
     return None if rows and is_odd and not is_word_list else False
-
-
-def _is_label(cell: str) -> bool:
-    return re.fullmatch(r"[\w()#-]{1,30}(?: [\w()#-]{1,30})?", cell) is not None

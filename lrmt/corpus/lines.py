@@ -32,9 +32,9 @@ def text_blocks(file: File) -> Iterator[str]:
         yield from _decode(stream, str(file), file.options.get("encoding"))
 
 
-def line_blocks(file: File) -> Iterator[list[str]]:
+def line_blocks(file: File, is_table: bool = False) -> Iterator[list[str]]:
     """The lines, about a megabyte at a time."""
-    return _split(text_blocks(file), str(file))
+    return _split(text_blocks(file), str(file), is_table)
 
 
 def _decode(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]:
@@ -58,7 +58,7 @@ def _decode(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]
         raise InputError(f"{name}: unknown encoding '{encoding}'") from error
 
 
-def _split(blocks: Iterator[str], name: str) -> Iterator[list[str]]:
+def _split(blocks: Iterator[str], name: str, is_table: bool = False) -> Iterator[list[str]]:
     rest, has_line_feed = "", False
     for block in blocks:
         text = rest + block
@@ -69,7 +69,9 @@ def _split(blocks: Iterator[str], name: str) -> Iterator[list[str]]:
         if lines:
             has_line_feed = True
             yield lines
-    if not has_line_feed and rest.count("\r") > 1:
+    if not has_line_feed and is_table:  # Excel's Macintosh format; no table is one line long
+        yield rest.removesuffix("\r").split("\r")
+    elif not has_line_feed and rest.count("\r") > 1:
         raise InputError(f"{name} ends its lines with CR alone (Macintosh format): save it with LF or CRLF")
-    if rest:
+    elif rest:
         yield [rest]

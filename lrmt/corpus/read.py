@@ -120,7 +120,7 @@ def anchor(corpus: Location, directory: Location) -> str:
     if "://" not in text and File.parse(absolute(text)).exists():
         return absolute(text)
     cuts = [comma.start() for comma in re.finditer(r"(?<!#separator=),", text)]
-    choices = [(absolute(text[:cut]), absolute(text[cut + 1 :])) for cut in cuts] or [(absolute(text),)]
+    choices = [[absolute(text[:cut]), absolute(text[cut + 1 :])] for cut in cuts] or [[absolute(text)]]
     return ",".join(max(choices, key=lambda paths: sum("://" in p or File.parse(p).exists() for p in paths)))
 
 

@@ -23,7 +23,8 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambd
 
 
 def json_lines_tables(file: File) -> Iterator[Table]:
-    yield _table(file, _json_lines(file))
+    is_array = next(text_blocks(file), "").lstrip().startswith("[")
+    yield from json_tables(file) if is_array else [_table(file, _json_lines(file))]
 
 
 def json_tables(file: File) -> Iterator[Table]:
@@ -40,7 +41,7 @@ def json_tables(file: File) -> Iterator[Table]:
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{file} is not valid JSON: {error}") from error
     if end < len(text):
-        yield from json_lines_tables(file)
+        yield _table(file, _json_lines(file))
         return
     if isinstance(value, dict):
         lists = [item for item in value.values() if isinstance(item, list)]
