@@ -160,14 +160,13 @@ def _by_position(table: Table, request: Request, numbers: list[int | None] | Non
         return Layout(numbers, first.cells if is_header else [], first.row + 1 if is_header else 0, width)
     if not is_header and width == 1 and request.kind == "parallel":
         raise NoColumnError(f"{table.name} has one column; pairs need a table, or two files as a.ind,a.jav")
-    raise NoColumnError(
-        f"{table.name} has no {_lacking(first, request)}; "
-        + (
-            f"its columns are {shown}. Choose with --columns"
-            if is_header
-            else f"its first row is {shown}. Add a header, or give the columns' numbers with --columns"
-        )
-    )
+    if is_header:
+        may_be_data = not table.is_keyed and not request.columns and width == len(FIELDS[request.kind])
+        advice = f"its columns are {shown}. Choose with --columns"
+        advice += f", or write {table.name}#header=no if that row is data" if may_be_data else ""
+    else:
+        advice = f"its first row is {shown}. Add a header, or give the columns' numbers with --columns"
+    raise NoColumnError(f"{table.name} has no {_lacking(first, request)}; {advice}")
 
 
 def _lacking(heading: Heading, request: Request) -> str:

@@ -182,6 +182,7 @@ def test_either_direction_reads_from_one_named_column(save):
     [
         ("a.csv", "ind,sun\nYa.,Muhun.\n", r"no column for Javanese \(jav\); its columns are 'ind', 'sun'"),
         ("a.csv", "eng,sun\nYes,Muhun\n", "no column for Indonesian"),
+        ("a.tsv", "abu\tawu\nair\tbanyu\n", "#header=no if that row is data"),
         ("a.csv", "ind,beaye\nYa.,Au.\n", "no column for Javanese"),
         ("a.csv", "id,jv\n1,Ya.\n2,Ora.\n", "no column for Indonesian"),
         ("a.csv", "ind,jav,Javanese\na,b,c\n", "could each be Javanese; choose with --columns"),
