@@ -73,7 +73,7 @@ def outputs_table(table: Table) -> Table:
         *(column for column in table.columns if column.header in ("Run", "System")),
         *(Column.number(key.capitalize(), key, "{:,}") for key in ("repeats", "sentences")),
         *(Column.number(key.capitalize(), key, "{:,}") for key in ("failed", "empty", "copied", "capped")),
-        Column.number("Output tokens", "mean_output_tokens", "{:.1f}"),
+        Column("Output tokens", lambda row: number(row.get("mean_output_tokens") or None, "{:.1f}")),
         Column.number("Length ratio", "length_ratio"),
         Column.text("Test cell", "cell"),
     ]
@@ -86,8 +86,11 @@ def outputs_table(table: Table) -> Table:
 
 def terminal_table(table: Table) -> Table:
     """A long board keeps only its winners and baselines."""
-    leading = [row for row in table.rows if row["is_winner"] or row["method"] == BASELINE]
-    return brief(table, table.rows if len(table.rows) <= MAX_TERMINAL_ROWS else leading)
+    return brief(table, table.rows if len(table.rows) <= MAX_TERMINAL_ROWS else leading_rows(table))
+
+
+def leading_rows(table: Table) -> list[Row]:
+    return [row for row in table.rows if row["is_winner"] or row["method"] == BASELINE]
 
 
 def brief(table: Table, rows: Sequence[Row]) -> Table:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from lrmt.report import sweep_tables
-from lrmt.report.board import brief, outputs_table
+from lrmt.report.board import brief, leading_rows, outputs_table
 from lrmt.report.curves import Curve, find_curves
 from lrmt.report.page import render, render_page
 from lrmt.report.results import METRICS, Results, grouped
@@ -44,7 +44,7 @@ def write_report(
         overview=_overview(results),
         warnings=warnings,
         board=board,
-        winners=brief(board, [row for row in board.rows if row["is_winner"]]),
+        winners=brief(board, leading_rows(board)),
         outputs=outputs_table(board),
         pictures=_draw(results, systems, curves, metrics) if curves else {},
         summaries=summaries,

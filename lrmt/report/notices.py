@@ -34,9 +34,7 @@ def _about_rows(results: Results) -> list[str]:
             f"scored as empty translations. The first error: {error[:200]!r}"
         )
     if capped := sum(one.scores.capped for one in scored):
-        notices.append(
-            f"Outputs cut at the length limit: {capped:,} of {sentences:,}. They are scored as cut."
-        )
+        notices.append(f"Outputs that reached the length limit: {capped:,} of {sentences:,}.")
     if few := [
         one.cell.sentences
         for one in scored
@@ -52,16 +50,19 @@ def _about_winners(systems: Mapping[str, Sequence[System]]) -> list[str]:
     undecided, beaten = [], []
     for entrants in systems.values():
         winner, direction = choose(entrants), languages_of(entrants[0].cell)
-        copying = next((one.test.value("chrf++") for one in entrants if one.is_baseline), None)
+        copying = next((one.test for one in entrants if one.is_baseline), None)
         if winner is None:
             undecided.append(direction)
-        elif not winner.is_baseline and (score := winner.test.value("chrf++")) is not None:
-            beaten += [direction] if copying is not None and score <= copying else []
+        elif copying and winner.test and not winner.is_baseline:
+            low, _ = (winner.test.estimate("chrf++") - copying.estimate("chrf++")).interval
+            beaten += [direction] if low <= 0 else []
     notices = []
     if undecided:
         notices.append(f"No winner for {', '.join(undecided)}: no complete system has dev translations.")
     if beaten:
-        notices.append(f"The winner does not beat copying the source in test chrF++: {', '.join(beaten)}.")
+        notices.append(
+            f"The winner is not significantly better than copying the source: {', '.join(beaten)}."
+        )
     return notices
 
 

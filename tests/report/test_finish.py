@@ -84,7 +84,7 @@ def test_copying_wins_only_when_alone(builder):
     assert lrmt.load_translator(builder.run.folder.root).translate(["a"], "en", "jv")[0].hypothesis == "a"
     builder.system("mute", 1, 1, edit=lambda rows: dict.fromkeys(rows, Translation("?")))
     assert winner(builder)["spec"]["name"] == "mute"
-    assert "does not beat copying" in finish_run(builder.run).summary()
+    assert "not significantly better than copying" in finish_run(builder.run).summary()
 
 
 def test_test_scores_never_pick_a_winner(builder):
