@@ -90,9 +90,11 @@ def tune(
         log.debug(f"Round {done}: {tried[-1]}")
         best = max(tried, key=lambda item: item[0])[1]
         if done < rounds:
-            weights = _optimise(
+            proposal = _optimise(
                 parts, np.array(list(best.values())), start, prior, np.isin(names, ["distortion", *SIDES])
             )
+            # The first lists hold only what the starting weights liked, and the optimum on them lies too far.
+            weights = proposal if done else (proposal + start) / 2
     return best
 
 
