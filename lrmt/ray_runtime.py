@@ -27,7 +27,7 @@ def start_ray(**embedded_options: Any) -> None:
     import ray
 
     if not ray.is_initialized():
-        quiet = {} if is_verbose else {"logging_level": logging.ERROR, "log_to_driver": False}
+        quiet: dict[str, Any] = {} if is_verbose else {"logging_level": logging.ERROR, "log_to_driver": False}
         if address and address != "local":
             ray.init(address, **quiet)
         else:
@@ -57,9 +57,10 @@ def _start_embedded(options: dict[str, Any]) -> None:
     _homes.append(home)
     (Path(home.name) / "ray_bootstrap_config.yaml").write_text("{}")
     workers = {"env_vars": WORKER_ENVIRONMENT | {"HOME": str(Path.home())}}
+    options = {"include_dashboard": False, "runtime_env": workers} | options
     token = {} if "RAY_AUTH_TOKEN_PATH" in os.environ else {"RAY_AUTH_TOKEN": _auth_token()}
     with _environment(EMBEDDED_ENVIRONMENT | token | {"HOME": home.name}):
-        ray.init("local", **{"include_dashboard": False, "runtime_env": workers} | options)
+        ray.init("local", **options)
 
 
 def _auth_token() -> str:

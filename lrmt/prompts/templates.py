@@ -110,7 +110,7 @@ _FILTERS = (
     "trim",
     "upper",
 )
-_REFUSED = (
+_REFUSED: tuple[type[nodes.Node], ...] = (
     nodes.Call,
     nodes.Mul,
     nodes.Pow,

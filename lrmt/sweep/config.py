@@ -124,7 +124,7 @@ class SweepConfig(Config):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        names = {
+        names: dict[str, list[Any]] = {
             "models": [model.name for model in self.models],
             "languages": list(map(resolve_language, self.languages)),
             "partners": list(map(resolve_language, self.partners)),
@@ -133,7 +133,7 @@ class SweepConfig(Config):
             "corpora": [(corpus.label, language.code) for corpus, language in self.corpus_languages()],
         }
         for key, values in names.items():
-            if len(set(values)) < len(values):  # type: ignore[arg-type]
+            if len(set(values)) < len(values):
                 raise ValueError(f"{key} names one twice")
         for language in map(resolve_language, self.languages):
             if not self.pairs(language):

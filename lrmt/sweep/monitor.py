@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
+from typing import Any
 
 from ray.util.metrics import Counter, Gauge
 from tqdm import tqdm
@@ -17,7 +18,7 @@ class Monitor:
     """The driver reports for its replicas, since one that is released may never be scraped."""
 
     def __init__(self, run_name: str) -> None:
-        def metric(kind: type, name: str, description: str, *tags: str) -> Counter | Gauge:
+        def metric(kind: type, name: str, description: str, *tags: str) -> Any:
             return kind(f"lrmt_{name}", description, ("run", *tags)).set_default_tags({"run": run_name})
 
         self._cells = metric(Gauge, "cells", "Cells that are done or left.", "state")

@@ -50,7 +50,7 @@ class Pool:
             "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # vLLM's driver looks at its workers' GPUs
             "PYTORCH_ALLOC_CONF": "expandable_segments:True" if setup.engine == "shared-prefix" else "",
         }
-        actor = (
+        actor: Any = (
             ray.remote(EngineReplica)
             .options(
                 num_cpus=cpus,

@@ -99,7 +99,7 @@ class Model(Config):
     def chat_tokenizer(self, folder: Folder, system: str, is_offline: bool = False) -> ChatTokenizer:
         from transformers import AutoTokenizer, GenerationConfig
 
-        options = self._hub_options | {"local_files_only": is_offline}
+        options: dict[str, Any] = self._hub_options | {"local_files_only": is_offline}
         if self.is_remote:  # the server applies the chat template; this one only counts
             with self._loading(
                 self.tokenizer or self.name, "; name a tokenizer for its budgets with `tokenizer`"

@@ -31,5 +31,5 @@ def load_engine(
     chunks = DualChunk.from_config(
         None if is_plain else getattr(model.config, "dual_chunk_attention_config", None)
     )
-    model = model.to(device).eval().requires_grad_(False)  # type: ignore[arg-type]
+    model = model.to(device).eval().requires_grad_(False)
     return SharedPrefixEngine(model, stop_ids, window, chunks, max_batch)
