@@ -50,7 +50,7 @@ def _show(result: Any, as_json: bool, *tables: Any) -> None:
 @click.option(
     "--langid", metavar="L=CORPUS", multiple=True, help="Text to learn a language from. Repeatable."
 )
-@click.option("--ray/--no-ray", "use_ray", default=None, help="Default: Ray from 128 MiB of text on.")
+@click.option("--ray/--no-ray", "use_ray", default=None, help="Default: Ray for a large corpus.")
 def filter_command(
     language: str | None,
     source: str | None,

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from lrmt.errors import InputError, RunError
 from lrmt.languages import Language
+from lrmt.ray_runtime import max_gpus, start_ray
 from lrmt.runs.records import ROW_SCHEMA
 from lrmt.storage import Folder
 from lrmt.translators.spec import Spec, Translator
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 TRANSLATION_SCHEMA = pa.schema(list(ROW_SCHEMA)[ROW_SCHEMA.get_field_index("hypothesis") :])
 """The fields of a `Translation`."""
 BATCH_SIZE = 128
-MAX_RESTARTS = 2  # Ray Data would restart a crashing actor for ever
 
 
 class Stage:
@@ -57,16 +58,17 @@ def translate_dataset(
     """`Stage` on a pool of actors. Each loads the spec once, and by default has a GPU if Ray has any."""
     import ray.data
 
-    return dataset.map_batches(
-        Stage,
-        fn_constructor_args=(spec, folder, source, targets),
-        batch_size=batch_size,
-        batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(min_size=1, max_size=replicas, initial_size=replicas),
-        max_restarts=MAX_RESTARTS,
-        max_task_retries=MAX_RESTARTS,
-        **_resources(replicas, gpus_per_replica),
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")  # nothing replaces max_restarts
+        return dataset.map_batches(
+            Stage,
+            fn_constructor_args=(spec, folder, source, targets),
+            batch_size=batch_size,
+            batch_format="pyarrow",
+            compute=ray.data.ActorPoolStrategy(min_size=1, max_size=replicas, initial_size=replicas),
+            max_restarts=0,  # Ray Data would restart a crashing actor for ever
+            **_resources(replicas, gpus_per_replica),
+        )
 
 
 def translate_rows(
@@ -88,8 +90,6 @@ def translate_rows(
     if not replicas or not batches:
         yield from map(Stage(spec, folder, source, targets), batches)
         return
-    from lrmt.ray_runtime import start_ray
-
     start_ray()
     import ray.data
 
@@ -103,16 +103,20 @@ def translate_rows(
         raise _cause(error) from error
 
 
-def _resources(replicas: int, gpus_per_replica: int | None) -> dict[str, float]:
+def has_cluster() -> bool:
+    """Whether `start_ray` joins a cluster, which may have or gain other nodes."""
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+def _resources(replicas: int, gpus_per_replica: int | None) -> dict[str, Any]:
     import ray
 
-    cluster = ray.cluster_resources()
-    gpus = int("GPU" in cluster) if gpus_per_replica is None else gpus_per_replica
-    can_grow = os.environ.get("RAY_ADDRESS", "local") != "local"
-    if gpus > cluster.get("GPU", 0) and not can_grow:
-        raise InputError(f"a replica needs {gpus} GPUs, and Ray has {cluster.get('GPU', 0):g}")
+    available = max_gpus()
+    gpus = min(available, 1) if gpus_per_replica is None else gpus_per_replica
+    if gpus > available and not has_cluster():
+        raise InputError(f"a replica needs {gpus} GPUs, and Ray has {available}")
     # One CPU stays free for the tasks that read and write, without which the pool would wait for ever.
-    cpus = max(cluster.get("CPU", 0) - 1, 0) / replicas
+    cpus = max(ray.cluster_resources().get("CPU", 0) - 1, 0) / replicas
     if cpus >= 1:
         cpus = int(cpus) if len(ray.nodes()) == 1 and not gpus else 1
     return {"num_cpus": int(cpus * 100) / 100, "num_gpus": gpus}

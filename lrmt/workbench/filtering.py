@@ -32,7 +32,6 @@ from lrmt.workbench.spool import Spool
 
 log = logging.getLogger(__name__)
 
-RAY_FROM_BYTES = 128 << 20  # one process is done with less before Ray has repaid its start
 LANGUAGE_SAMPLE_CHARACTERS = 1_000_000
 
 
@@ -81,7 +80,7 @@ def filter_corpus(
         unjudged.extend(_numbered(sides.stream(corpus, columns, left_out)))
         identifier = _train_identifier(sides, unjudged, language_samples) if language_samples else None
         judge = Judge(_scripts(sides, unjudged), settings, test_keys, identifier)
-        use_ray = unjudged.num_bytes >= RAY_FROM_BYTES if use_ray is None else use_ray
+        use_ray = unjudged.is_worth_ray if use_ray is None else use_ray
         tables = unjudged.map_on_ray(judge) if use_ray else map(judge, unjudged)
         verdicts = _Verdicts(
             tqdm(tables, "Filtering", len(unjudged.paths), unit="part", delay=2, disable=None), Path(scratch)

@@ -56,16 +56,20 @@ class DiverseOrder:
         self._vocabulary, self._is_open, self._costs = vocabulary, is_eligible.copy(), np.maximum(costs, 1)
         self._uses = np.zeros(len(vocabulary.frequencies), np.float32)
         self._worth = np.ones(len(vocabulary.frequencies), np.float32)
-        self._accepted = _Containment(vocabulary.frequencies)
+        self._accepted = _Containment(vocabulary.frequencies, min(vocabulary.sizes[is_eligible].min(), 4))
         self.num_contained = 0
 
     def __iter__(self) -> Iterator[int]:
+        patience = 100 + len(self._is_open) // 50  # so many checks cost as much as a new product
         while self._is_open.any():
             scores = np.where(self._is_open, self._vocabulary.presence @ self._worth / self._costs, -1)
             threshold = scores.max() * _THRESHOLD_STEP
             rows = np.flatnonzero(scores >= threshold)
+            misses = 0
             for row in rows[np.argsort(-scores[rows], kind="stable")].tolist():
                 if self._worth[self._vocabulary.distinct(row)].sum() < threshold * self._costs[row]:
+                    if (misses := misses + 1) > patience:
+                        break
                     continue
                 self._is_open[row] = False
                 if self._accepted.overlaps(self._vocabulary.sequence(row)):
@@ -81,24 +85,34 @@ class DiverseOrder:
 
 
 class _Containment:
-    """Finds, by their rarest words, whether a sequence lies within an added one or holds one."""
+    """Finds whether a sequence of words lies within an added one, or holds one.
 
-    def __init__(self, frequencies: np.ndarray) -> None:
-        self._frequency = frequencies.tolist().__getitem__
-        self._holding: dict[int, list[str]] = defaultdict(list)
-        self._by_rarest: dict[int, list[str]] = defaultdict(list)
+    Either way the longer has the shorter's anchor: the run of `size` words at its rarest word.
+    """
+
+    def __init__(self, frequencies: np.ndarray, size: int) -> None:
+        self._frequency, self._size = frequencies.tolist().__getitem__, size
+        self._by_run: dict[tuple[int, ...], list[str]] = defaultdict(list)
+        self._by_anchor: dict[tuple[int, ...], list[str]] = defaultdict(list)
 
     def add(self, ids: list[int]) -> None:
         text = _spell(ids)
-        self._by_rarest[min(ids, key=self._frequency)].append(text)
-        for word in set(ids):
-            self._holding[word].append(text)
+        self._by_anchor[self._anchor(ids)].append(text)
+        for run in self._runs(ids):
+            self._by_run[run].append(text)
 
     def overlaps(self, ids: list[int]) -> bool:
         text = _spell(ids)
-        if any(text in other for other in self._holding.get(min(ids, key=self._frequency), ())):
+        if any(text in other for other in self._by_run.get(self._anchor(ids), ())):
             return True
-        return any(other in text for word in set(ids) for other in self._by_rarest.get(word, ()))
+        return any(other in text for run in self._runs(ids) for other in self._by_anchor.get(run, ()))
+
+    def _runs(self, ids: list[int]) -> set[tuple[int, ...]]:
+        return set(zip(*(ids[start:] for start in range(self._size)), strict=False))
+
+    def _anchor(self, ids: list[int]) -> tuple[int, ...]:
+        start = min(ids.index(min(ids, key=self._frequency)), len(ids) - self._size)
+        return tuple(ids[start : start + self._size])
 
 
 def _weigh(letters: str) -> int:

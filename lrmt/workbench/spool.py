@@ -1,7 +1,9 @@
 """Rows parked on the local disk, and a function mapped over them here or on Ray Data."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -39,9 +41,18 @@ class Spool:
     def __iter__(self) -> Iterator[pa.Table]:
         return map(_read, self.paths)
 
+    @property
+    def is_worth_ray(self) -> bool:
+        """Ray takes some ten seconds to start, which two cores win back only slowly."""
+        from lrmt.translators.stage import has_cluster
+
+        has_many_cores = has_cluster() or (os.cpu_count() or 1) >= 4
+        return self.num_bytes >= (128 << 20 if has_many_cores else 1 << 30)
+
     def map_on_ray(self, function: Callable[[pa.Table], pa.Table]) -> Iterator[pa.Table]:
         """`function` of each table, in order. This node reads the files, and any node computes."""
         from lrmt.ray_runtime import on_this_node, start_ray
+        from lrmt.translators.stage import has_cluster
 
         start_ray()
         import ray.data
@@ -55,11 +66,11 @@ class Spool:
         options.resource_limits = options.resource_limits.copy(
             object_store_memory=cpus * _RAY_BUFFER_BYTES_PER_CPU
         )
-        whole = {"batch_size": None, "batch_format": "pyarrow"}
+        whole: dict[str, Any] = {"batch_size": None, "batch_format": "pyarrow"}
         # With equal options Ray fuses the two steps, and the text is not copied between processes.
-        here = (
+        here: dict[str, Any] = (
             on_this_node() | {"compute": ray.data.TaskPoolStrategy(size=_READERS)}
-            if len(ray.nodes()) > 1
+            if has_cluster() or len(ray.nodes()) > 1
             else {}
         )
         tables = parts.map_batches(_read_listed, **whole, **here)

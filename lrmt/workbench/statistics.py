@@ -1,6 +1,7 @@
 """Sentence length, vocabulary, readability and entropy (section 5 of the Bhinneka Korpus paper)."""
 
 import math
+import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -57,7 +58,7 @@ def corpus_statistics(
     wanted = [resolve_language(language) for language in languages]
     found = [
         statistics
-        for corpus in (corpora if isinstance(corpora, list | tuple) else [corpora])
+        for corpus in ([corpora] if isinstance(corpora, str | os.PathLike) else corpora)
         for sides in ([Sides.of(pair)] if pair else _each_side(corpus, wanted, columns))
         for statistics in _measure(corpus, sides, columns)
     ]

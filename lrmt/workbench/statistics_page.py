@@ -44,7 +44,7 @@ def heat_map(statistics: CorpusStatistics) -> Figure:
     axes = figure.subplots()
     largest = differences.max() or 1
     mesh = axes.pcolormesh(differences, cmap="Blues", vmin=0, vmax=largest, edgecolors="white", linewidth=0.5)
-    middles = np.arange(len(labels)) + 0.5
+    middles = [place + 0.5 for place in range(len(labels))]
     axes.set_xticks(middles, labels, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(middles, labels)
     axes.invert_yaxis()

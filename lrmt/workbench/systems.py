@@ -11,9 +11,11 @@ from lrmt.config import read_recipe
 from lrmt.corpus.files import Location
 from lrmt.errors import InputError
 from lrmt.languages import Language
+from lrmt.ray_runtime import max_gpus, start_ray
 from lrmt.storage import Folder, fingerprint
 from lrmt.translators.model import Model
 from lrmt.translators.spec import Spec, parse_spec
+from lrmt.translators.stage import has_cluster
 from lrmt.translators.winner import load_translator
 
 TranslatorSource = Location | tuple[Spec, Folder]
@@ -58,15 +60,10 @@ class System:
         """None is this process. Unasked, a large job takes each GPU of the cluster in RAY_ADDRESS."""
         if asked and self.server:
             raise InputError("an API is called from this process: set --concurrency, not --replicas")
-        has_cluster = os.environ.get("RAY_ADDRESS", "local") != "local"
-        if asked or self.server or not has_cluster or num_texts < CLUSTER_FROM_TEXTS:
+        if asked or self.server or not has_cluster() or num_texts < CLUSTER_FROM_TEXTS:
             return asked
-        import ray
-
-        from lrmt.ray_runtime import start_ray
-
         start_ray()
-        return int(ray.cluster_resources().get("GPU", 0)) or None
+        return max_gpus() or None
 
     def _digest(self, name: str) -> str:
         """Directories hold weights, which their specs identify."""
