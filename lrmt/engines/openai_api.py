@@ -1,5 +1,6 @@
 """Any OpenAI-compatible server. Its address and key come from the environment, never from a spec."""
 
+import json
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -74,6 +75,8 @@ class OpenAIEngine(Engine):
             reply = self.client.chat.completions.create(**self._arguments(request))
         except openai.APIError as error:
             return self._failure(error)
+        except json.JSONDecodeError:
+            reply = None
         self._failures = []
         return _completion(reply)
 

@@ -1,7 +1,9 @@
 """Reading and writing a run folder; docs/runs.md describes the format."""
 
+import json
 import os
 import platform
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -67,6 +69,7 @@ class Run:
         hardware: Mapping[str, Any] | None = None,
     ) -> None:
         """Write the manifest, before any other file. That of another config or data moves to history/."""
+        config, notes = _without_passwords(config), _without_passwords(list(notes))
         if self.folder.exists(MANIFEST):
             earlier = self.manifest()
             if (name := fingerprint(earlier["config"], earlier["data"])) != fingerprint(config, data):
@@ -77,7 +80,7 @@ class Run:
             "kind": kind,
             "config": config,
             "data": data,
-            "notes": list(notes),
+            "notes": notes,
             "versions": _versions(),
             "hardware": {"platform": platform.platform(), "cpus": os.cpu_count(), **(hardware or {})},
         }
@@ -85,7 +88,7 @@ class Run:
 
     def record(self, **entries: Any) -> None:
         """Add to the manifest what is known only once the work has begun."""
-        self.folder.write_json(MANIFEST, self.manifest() | entries)
+        self.folder.write_json(MANIFEST, self.manifest() | _without_passwords(entries))
 
     def add_notes(self, *notes: str) -> None:
         """Sentences that the report shows above its results."""
@@ -138,6 +141,11 @@ class Run:
 def final_first(part: str) -> tuple[bool, str]:
     """The order in which `Run.parts` lists a cell's files."""
     return not part.startswith(TRANSLATIONS), part
+
+
+def _without_passwords(value: Any) -> Any:
+    """People exchange run folders, and a corpus may be given as s3://key:secret@bucket."""
+    return json.loads(re.sub(r'://[^\s/@":]+:[^\s@"]+@', "://", json.dumps(value)))
 
 
 def _versions() -> dict[str, str]:

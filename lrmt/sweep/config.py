@@ -53,6 +53,9 @@ class Hint(Config):
     draft: str | None = None
     """A run folder, whose winners write the drafts."""
 
+    def draft_for(self, language: Language) -> str:
+        return (self.draft or "").replace("{language}", language.code)
+
     @model_validator(mode="before")
     @classmethod
     def _from_word(cls, data: Any) -> Any:

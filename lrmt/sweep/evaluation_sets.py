@@ -9,8 +9,10 @@ from lrmt.corpus.read import read_pairs, stream
 from lrmt.corpus.splits import hold_out, remove_overlap
 from lrmt.errors import InputError
 from lrmt.languages import Language, resolve_language
+from lrmt.storage import Folder
 from lrmt.sweep.config import SweepConfig, corpus_for
 from lrmt.translators.evaluation import EvaluationSet
+from lrmt.translators.seen import Seen
 
 HELD_OUT_TEST = 1000
 HOLD_OUT_FROM_FIRST = 100_000
@@ -66,7 +68,8 @@ def _split(
         return rest, held
 
     test, dev = read(config.test), read(config.dev)
-    train = None if test and dev else _training_pairs(config, partner, language)
+    seen = Seen(Folder.at(hint.draft_for(language)) for hint in config.hints if hint.draft)
+    train = None if test and dev else _training_pairs(config, partner, language, seen)
     if test is None:
         if train is None:
             raise InputError(
@@ -80,6 +83,11 @@ def _split(
         test, dev = take(test, config.dev_sentences, "dev", "the test set")
     test = test.take(range(min(len(test), config.test_sentences or len(test))))
     dev = dev.take(range(min(len(dev), config.dev_sentences)))
+    if leaks := sum(sum(map(seen.has_pair, pairs.sources, pairs.targets)) for pairs in (dev, test)):
+        raise InputError(
+            f"the drafting run was trained on {leaks:,} of the {name} dev and test pairs; "
+            "train it with this sweep's --dev and --test"
+        )
     if shared := remove_overlap(dev, test)[1]:
         notes.append(
             f"{name}: {shared:,} dev pairs are in the test set too, so the winner is partly chosen on test."
@@ -87,7 +95,8 @@ def _split(
     return {"dev": dev, "test": test}
 
 
-def _training_pairs(config: SweepConfig, partner: Language, language: Language) -> Pairs | None:
+def _training_pairs(config: SweepConfig, partner: Language, language: Language, seen: Seen) -> Pairs | None:
+    """Those that a drafting translator has not learned."""
     for corpus, served in config.corpus_languages():
         if served == language and config.sides(corpus, language) == (partner, language):
             batches = stream(
@@ -96,5 +105,6 @@ def _training_pairs(config: SweepConfig, partner: Language, language: Language) 
             rows = list(
                 islice(chain.from_iterable(batch.to_pylist() for batch in batches), HOLD_OUT_FROM_FIRST)
             )
+            rows = [row for row in rows if not seen.has_pair(**row)]
             return Pairs([row["source"] for row in rows], [row["target"] for row in rows])
     return None

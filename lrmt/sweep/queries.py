@@ -63,7 +63,7 @@ def _store(hint: Hint, language: Language, source: Language, target: Language, f
         folder.write_table(name, pa.table({"source": entries.sources, "target": entries.targets}))
         spec = spec.model_copy(update={"dictionary": name})
     if hint.draft:
-        drafter = load_translator(hint.draft.replace("{language}", language.code))
+        drafter = load_translator(hint.draft_for(language))
         draft = drafter.spec(source, target)
         directory = f"model/draft-{spec_key(draft)}"
         for name in draft.files():

@@ -55,6 +55,7 @@ class Scheduler:
         self.replicas: list[Replica] = []
         self.waiting: list[Leg] = []
         self._numbers = count()
+        self._has_news = False  # a leg has come or gone since the last decision
 
     @property
     def is_done(self) -> bool:
@@ -68,6 +69,7 @@ class Scheduler:
             if last.level == task.level or (last.level < task.level and task.extends):
                 leg.tasks.append(task)
                 return
+        self._has_news = True
         self.waiting.append(Leg(task.ladder, task.kind, self.costs[task.kind], deque([task])))
 
     def _leg_ends(self) -> Iterator[tuple[Leg, Task | None]]:
@@ -81,6 +83,7 @@ class Scheduler:
     def lost(self, replica: Replica) -> None:
         """It is gone; what it had left waits for another, its unfinished task first."""
         self.replicas.remove(replica)
+        self._has_news = True
         if replica.leg and replica.task:
             replica.leg.tasks.appendleft(replica.task)
         if replica.leg and replica.leg.tasks:
@@ -90,6 +93,7 @@ class Scheduler:
         """Take back the tasks of a kind that have not begun."""
         legs = [leg for leg in (*self.waiting, *(r.leg for r in self.replicas)) if leg and leg.kind == kind]
         tasks = [task for leg in legs for task in leg.tasks]
+        self._has_news = True
         for leg in legs:
             leg.tasks.clear()
         self.waiting = [leg for leg in self.waiting if leg.tasks]
@@ -107,8 +111,9 @@ class Scheduler:
         def urgency(leg: Leg) -> float:
             return sum(leg.step_seconds()) + (leg.kind in idle_kinds) * STAY_BONUS * leg.costs.start_seconds
 
-        if not spare and self._free_slots() < min((leg.costs.slots for leg in self.waiting), default=1):
+        if not idle_kinds and not self._has_news:
             return actions
+        self._has_news = False
         promised: dict[Leg, Replica] = {}
         unplaced = [
             leg
@@ -162,7 +167,7 @@ class Scheduler:
         return True
 
     def _assign(self, replica: Replica, leg: Leg, now: float) -> Assign:
-        replica.free_at = now + leg.step_seconds(replica.last_task)[0]
+        replica.free_at = now + next(leg.step_seconds(replica.last_task))
         replica.leg, replica.task = leg, leg.tasks.popleft()
         replica.last_task = replica.task
         return Assign(replica, replica.task)

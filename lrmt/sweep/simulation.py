@@ -14,8 +14,10 @@ class Simulation:
     slot_seconds: float
     """With GPUs, how long they were held in all, start-up included."""
     prefilled_tokens: int
-    lower_bound_seconds: float
-    """All the work spread evenly with no start-up, or the longest leg on one replica if that is longer."""
+    even_seconds: float
+    """All the work spread evenly, with no start-up and no second prefill. No schedule is faster."""
+    chain_seconds: float
+    """The longest leg on one replica. Only splitting it can be faster."""
 
 
 def simulate(tasks: Iterable[Task], slots: int, costs: Mapping[Hashable, Costs]) -> Simulation:
@@ -41,6 +43,6 @@ def simulate(tasks: Iterable[Task], slots: int, costs: Mapping[Hashable, Costs])
             if not isinstance(action, Release):
                 heapq.heappush(events, (replica.free_at, replica.number, replica))
         if scheduler.is_done:
-            return Simulation(now, slot_seconds, prefilled, max(work / slots, chain))
+            return Simulation(now, slot_seconds, prefilled, work / slots, chain)
         now, _, replica = heapq.heappop(events)
         scheduler.freed(replica)

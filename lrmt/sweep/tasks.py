@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -76,11 +76,8 @@ class Leg:
     costs: Costs
     tasks: deque[Task] = field(default_factory=deque)
 
-    def step_seconds(self, earlier: Task | None = None) -> list[float]:
+    def step_seconds(self, earlier: Task | None = None) -> Iterator[float]:
         """Each task's time with its prefill, on a replica that last ran `earlier`."""
-        steps = pairwise([earlier, *self.tasks])
-        return [
-            task.seconds + self.costs.prefill(task.held_after(last), task.prefix_tokens)
-            for last, task in steps
-            if task
-        ]
+        for task in self.tasks:
+            yield task.seconds + self.costs.prefill(task.held_after(earlier), task.prefix_tokens)
+            earlier = task
