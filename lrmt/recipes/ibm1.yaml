@@ -13,8 +13,8 @@ held_out_pairs: 1000  # at most, for each of the two; never more than a tenth of
 seed: 0  # of that draw
 
 lexicon:  # word pairs, in the form of any corpus
-monolingual:  # more text for the language models, by language: {jav: news.txt}
+monolingual: {}  # more text for the language models, by language: {jav: news.txt}
 
 iterations: 25  # of expectation maximisation
 start: positions  # from the words' relative positions; "uniform" gives the table of NLTK's IBMModel1
-lm_weight: 0.5  # of the language model's log probability, beside the table's 1
+lm_weight: 0.1  # of the language model's log probability, beside the table's 1

@@ -12,7 +12,7 @@ held_out_pairs: 1000  # at most, for each of the two; never more than a tenth of
 seed: 0  # of that draw
 
 lexicon:  # word pairs, in the form of any corpus
-monolingual:  # more text for the language models, by language: {jav: news.txt}
+monolingual: {}  # more text for the language models, by language: {jav: news.txt}
 
 lm_order: 4  # of the Kneser-Ney language model
 tuning_rounds: 4  # each translates the dev pairs once; 0 keeps the starting weights

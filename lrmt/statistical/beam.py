@@ -75,7 +75,7 @@ def _list_edges(covered: int, end: int, options: tuple, limits: tuple, work: tup
                 edges[count, FROM], edge_scores[count] = node * 4 + way, score
                 hope = score + estimates[option] + orientations[option, way]
                 hope += distortion * (stop - new_gap if stop > new_gap else new_gap - stop)
-                count = _push(keys, items, count, hope, count)  # type: ignore[assignment]
+                count = _push(keys, items, count, hope, count)
     return count  # type: ignore[return-value]
 
 

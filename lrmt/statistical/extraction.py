@@ -29,11 +29,12 @@ def pair_placeholders(alignment: Alignment) -> Alignment:
     )
 
 
-def add_word_pairs(alignment: Alignment) -> tuple[Alignment, np.ndarray]:
+def add_word_pairs(alignment: Alignment, text_rows: int) -> tuple[Alignment, np.ndarray]:
     """Adds, as one-word sentences, the links that yield no phrase pair alone; gives each row's weight."""
     bitext = alignment.bitext
     source_links, target_links = link_counts(alignment)
     is_shared = source_links[alignment.source] + target_links[alignment.target] > 2
+    is_shared &= alignment.source < bitext.source.offsets[text_rows]  # a lexicon's entries stay whole
     keys = pack(bitext.source.values[alignment.source], bitext.target.values[alignment.target])
     distinct, counts = np.unique(keys[is_shared], return_counts=True)
     new = np.arange(len(distinct))

@@ -26,7 +26,7 @@ CHOICES_PER_WORD = 5
 class Ibm1Settings(Config):
     iterations: int = Field(25, ge=1, le=1000)
     start: Literal["positions", "uniform"] = "positions"
-    lm_weight: float = Field(0.5, ge=0)
+    lm_weight: float = Field(0.1, ge=0)
 
 
 @dataclass(frozen=True)

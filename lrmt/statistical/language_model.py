@@ -42,7 +42,7 @@ class _Counts:
         self.trie, nodes = index_ngrams(Ragged(values, offsets), order)
         size = len(self.trie) + 1
         self.parent = np.concatenate([[0], unpack(self.trie)[0]])
-        self.counts = sum(np.bincount(level, minlength=size) for level in nodes[1:]) * 1.0
+        self.counts = np.bincount(nodes[1:].ravel(), minlength=size).astype(float)
         self.counts[:2] = 0  # the root, and <s>, which is never predicted
         self.suffix = np.zeros(size, np.int32)
         for length in range(2, order + 1):

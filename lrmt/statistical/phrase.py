@@ -16,7 +16,7 @@ from lrmt.statistical.language_model import LanguageModel, LanguageModels
 from lrmt.statistical.options import Options
 from lrmt.statistical.phrase_table import PhraseTable
 from lrmt.statistical.segments import OutputWords, Segment
-from lrmt.statistical.tokens import HYPHEN, LITERAL, NUMBER, Token, is_word
+from lrmt.statistical.tokens import HYPHEN, NUMBER, Token, is_word
 from lrmt.statistical.vocabulary import Vocabulary, romanise, similarities
 from lrmt.statistical.writing import is_capitalised, sentence_starts
 
@@ -74,9 +74,7 @@ class PhraseModel:
         target_classes = np.append(self.target_words.classes, new_classes)[words]
         columns = [target_classes if name == "class_lm" else words for name in self._models.names]
         streams = np.stack(columns, axis=1).astype(np.int32)
-        is_wall = np.array(
-            [not is_word(token.key) and token.key not in (NUMBER, LITERAL, HYPHEN) for token in tokens]
-        )
+        is_wall = np.array([not is_word(token.key) and token.key not in (NUMBER, HYPHEN) for token in tokens])
         return Chart(source, options, streams, self._models, is_wall), output
 
     @cached_property

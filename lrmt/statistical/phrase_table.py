@@ -80,7 +80,7 @@ class _Builder:
     def __init__(self, alignment: Alignment, lexicon_rows: int) -> None:
         self.rows = len(alignment.bitext.source)
         self.text_rows = self.rows - lexicon_rows
-        self.alignment, self.row_weights = add_word_pairs(alignment)
+        self.alignment, self.row_weights = add_word_pairs(alignment, self.text_rows)
         self.bitext = self.alignment.bitext
         self.extractor = Extractor(self.alignment, MAX_TARGET_LENGTH)
         self.trie, self.source_nodes = index_ngrams(self.bitext.source, MAX_SOURCE_LENGTH)

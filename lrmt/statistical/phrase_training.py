@@ -55,7 +55,7 @@ WEIGHTS = {
     "copies": 0.0,
     "new_words": 0.0,
     "names_changed": -2.0,
-    "context": 0.9,
+    "context": 0.7,
     "lm": 0.62,
     "class_lm": 0.2,
     "distortion": -0.18,

@@ -81,7 +81,7 @@ def tune(
     """The weights, of those tried from the model's own on, that translate the dev pairs best."""
     parts = in_threads(lambda part: _Batch(model, segments[part], references[part]), list(batches(segments)))
     names, start = list(model.weights), np.array(list(model.weights.values()))
-    prior = PRIOR * 20_000 / sum(map(len, references))
+    prior = PRIOR * (20_000 / sum(map(len, references))) ** 1.5
     weights, tried = start, []
     for done in range(rounds + 1):
         named = dict(zip(names, weights.round(4).tolist(), strict=True))
