@@ -5,8 +5,11 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 # Read when Ray is imported or starts its processes.
 EMBEDDED_ENVIRONMENT = {
@@ -18,6 +21,18 @@ EMBEDDED_ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",
 }
 WORKER_ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"  # in the head's home folder, where `ray up` puts it
+
+
+@dataclass(frozen=True)
+class NodeType:
+    resources: Mapping[str, float]
+    count: int = 1
+    node_id: str | None = None
+    """Of a node that is running."""
+
+    def amount(self, resource: str) -> int:
+        return int(self.resources.get(resource, 0))
 
 
 def start_ray(**embedded_options: Any) -> None:
@@ -28,6 +43,8 @@ def start_ray(**embedded_options: Any) -> None:
 
     if not ray.is_initialized():
         quiet: dict[str, Any] = {} if is_verbose else {"logging_level": logging.ERROR, "log_to_driver": False}
+        if not is_verbose:  # this thread prints on stdout what lrmt reports in its own words
+            ray._private.worker.listen_error_messages = lambda *_: None  # type: ignore[assignment]
         if address and address != "local":
             ray.init(address, **quiet)
         else:
@@ -47,6 +64,45 @@ def on_node(node_id: str) -> dict[str, Any]:
     return {"num_cpus": 0, "label_selector": {"ray.io/node-id": node_id}}
 
 
+def running_nodes() -> list[NodeType]:
+    import ray
+
+    return [NodeType(node["Resources"], node_id=node["NodeID"]) for node in ray.nodes() if node["Alive"]]
+
+
+def autoscaler_node_types() -> list[NodeType]:
+    """The workers that the cluster can grow to. Ray does not tell, so they are read from its config file."""
+    config = _head_config()
+    types, most = [], config.get("max_workers", 0)
+    for name, node in config.get("available_node_types", {}).items():
+        count = min(most, node.get("max_workers", 0 if name == config.get("head_node_type") else most))
+        types += [NodeType(node.get("resources", {}), count)] if count else []
+    return types
+
+
+def max_gpus() -> int:
+    """The GPUs that the cluster has, or can grow to."""
+    choices = running_nodes(), autoscaler_node_types()
+    return max(sum(node.amount("GPU") * node.count for node in nodes) for nodes in choices)
+
+
+def _head_config() -> dict[str, Any]:
+    import ray
+
+    own_node = ray._private.worker._global_node
+    if own_node and own_node.is_head():  # an embedded Ray, perhaps on the head machine of another
+        return {}
+    head = next(str(node.node_id) for node in running_nodes() if node.amount("node:__internal_head__"))
+    if head == ray.get_runtime_context().get_node_id():
+        return _launcher_config()
+    return ray.get(ray.remote(_launcher_config).options(**on_node(head)).remote())
+
+
+def _launcher_config() -> dict[str, Any]:
+    file = Path.home() / LAUNCHER_CONFIG
+    return (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
+
+
 def _start_embedded(options: dict[str, Any]) -> None:
     import ray
     from ray._private import ray_constants
@@ -55,7 +111,7 @@ def _start_embedded(options: dict[str, Any]) -> None:
     # Ray asks cloud metadata addresses at every start unless this file is in its home folder.
     home = tempfile.TemporaryDirectory(prefix="lrmt-ray-")
     _homes.append(home)
-    (Path(home.name) / "ray_bootstrap_config.yaml").write_text("{}")
+    (Path(home.name) / LAUNCHER_CONFIG).write_text("{}")
     workers = {"env_vars": WORKER_ENVIRONMENT | {"HOME": str(Path.home())}}
     options = {"include_dashboard": False, "runtime_env": workers} | options
     token = {} if "RAY_AUTH_TOKEN_PATH" in os.environ else {"RAY_AUTH_TOKEN": _auth_token()}

@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from lrmt.errors import RunError
 from lrmt.metrics.comet import CometScorer, Triple, comet_signature, find_checkpoint
-from lrmt.ray_runtime import on_this_node, start_ray
+from lrmt.ray_runtime import autoscaler_node_types, on_this_node, running_nodes, start_ray
 from lrmt.report.results import Results, grouped
 from lrmt.report.scoring import sentence_table
 from lrmt.runs.folder import MANIFEST, Run
@@ -190,8 +190,4 @@ def _comet_batches(blocks: list[Any], checkpoint: str, triples: int) -> Iterator
 
 def _possible_nodes() -> list[Mapping[str, float]]:
     """The resources of the live nodes, and of those that the autoscaler could add."""
-    from ray._private.state import state
-
-    config = state.get_cluster_config()
-    groups = [group.resources for group in config.node_group_configs if group.max_count] if config else []
-    return [*(node["Resources"] for node in ray.nodes() if node["Alive"]), *map(dict, groups)]
+    return [node.resources for node in running_nodes() + autoscaler_node_types()]

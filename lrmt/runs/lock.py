@@ -1,5 +1,6 @@
 """One writer for a folder, with no lock left behind by a writer that was killed."""
 
+import _thread
 import threading
 import time
 import uuid
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from lrmt.errors import InputError
+from lrmt.errors import InputError, RunError
 from lrmt.storage import Folder
 
 LOCK = ".lock"
@@ -47,23 +48,34 @@ def _file_lock(folder: Folder) -> Iterator[None]:
 def _lease(folder: Folder) -> Iterator[None]:
     """Object stores have no locks: the holder keeps changing a file, and a newcomer watches it."""
     owner = uuid.uuid4().hex.encode()
+    released, lost = threading.Event(), threading.Event()
+    is_main_thread = threading.current_thread() is threading.main_thread()
 
     def holder() -> bytes:
-        return folder.read_bytes(LOCK) if folder.exists(LOCK) else b""
+        try:
+            return folder.read_bytes(LOCK)
+        except InputError:  # there is no such file
+            return b""
 
     def beat() -> None:
         folder.write_bytes(LOCK, b"%s %d" % (owner, time.time_ns()))
 
     def keep_beating() -> None:
-        while not released.wait(HEARTBEAT_SECONDS):
+        while not lost.is_set() and not released.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):  # the next beat makes up for a lost one
-                beat()
+                if holder().startswith(owner):
+                    beat()
+                    continue
+                lost.set()  # this process slept or was cut off for a whole lease, and another took over
+                if is_main_thread and not released.is_set():
+                    _thread.interrupt_main()
 
     try:
         seen, deadline = holder(), time.monotonic() + LEASE_SECONDS
         while seen and time.monotonic() < deadline:
             time.sleep(HEARTBEAT_SECONDS / 2)
-            if holder() != seen:
+            earlier, seen = seen, holder()
+            if seen not in (earlier, b""):
                 raise _busy(folder)
         beat()
         time.sleep(HEARTBEAT_SECONDS / 2)  # of two that start together, the later write wins
@@ -71,13 +83,18 @@ def _lease(folder: Folder) -> Iterator[None]:
             raise _busy(folder)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error}") from error
-    released = threading.Event()
     heart = threading.Thread(target=keep_beating, daemon=True)
     heart.start()
     try:
         yield
+    except KeyboardInterrupt:
+        if not lost.is_set():
+            raise
     finally:
         released.set()
         heart.join()
         with suppress(OSError):
-            folder.delete(LOCK)
+            if holder().startswith(owner):
+                folder.delete(LOCK)
+    if lost.is_set():
+        raise RunError(f"another process took over {folder} while this one was stalled; this one has stopped")

@@ -2,12 +2,12 @@
 
 import subprocess
 import uuid
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from lrmt.errors import InputError
-from lrmt.ray_runtime import on_node
+from lrmt.ray_runtime import NodeType, autoscaler_node_types, max_gpus, on_node, running_nodes
 from lrmt.storage import Folder
 from lrmt.sweep.config import Cluster
 from lrmt.translators.setup import Hardware, Setup, has_vllm
@@ -25,35 +25,21 @@ GPU_GIB = {
     "L4": 22.0,
 }
 ONE_H100_NODE = Hardware("cuda", 8, 8, GPU_GIB["H100"], has_bfloat16=True, has_vllm=True)
-MAX_NODES = 1000  # stands in for an autoscaler's "no limit"
 WITNESS = ".witness"
-
-
-@dataclass(frozen=True)
-class _NodeType:
-    resources: Mapping[str, float]
-    count: int
-    node_id: str | None = None
-
-    def amount(self, resource: str) -> int:
-        return int(self.resources.get(resource, 0))
 
 
 def find_hardware(config: Cluster) -> Hardware:
     """The hardware of the Ray cluster that this process has joined, with the recipe's settings on top."""
-    import ray
-
-    running = [_NodeType(node["Resources"], 1, node["NodeID"]) for node in ray.nodes() if node["Alive"]]
-    possible = _autoscaler_node_types()
+    running, possible = running_nodes(), autoscaler_node_types()
     with_gpus = [node for node in running + possible if node.amount("GPU")]
     if config.device == "cpu" or (config.device == "auto" and not with_gpus):
         return _cpu_hardware(config, running, possible)
     if not with_gpus:
         raise InputError(
-            "this sweep needs GPUs, and the Ray cluster has none and can start none; --plan needs none"
+            "this sweep needs GPUs; the Ray cluster has none, and no autoscaler config on its head lists any "
+            "(see docs/cluster.md); --plan needs none"
         )
-    gpus = max(sum(node.amount("GPU") * node.count for node in nodes) for nodes in (running, possible))
-    gpus_per_node = max(node.amount("GPU") for node in with_gpus)
+    gpus, gpus_per_node = max_gpus(), max(node.amount("GPU") for node in with_gpus)
     gib, has_bfloat16 = (config.gpu_memory_gib, True) if config.gpu_memory_gib else _gpu_facts(with_gpus)
     cpus = min(4, *(node.amount("CPU") // node.amount("GPU") for node in with_gpus))
     found = Hardware("cuda", gpus, gpus_per_node, gib, cpus, 1, has_bfloat16, has_vllm())
@@ -112,7 +98,7 @@ def require_mark(folder: Folder, mark: bytes) -> None:
         )
 
 
-def _cpu_hardware(config: Cluster, running: list[_NodeType], possible: list[_NodeType]) -> Hardware:
+def _cpu_hardware(config: Cluster, running: list[NodeType], possible: list[NodeType]) -> Hardware:
     import torch
 
     from lrmt.engines.shared_prefix.kernels import has_fast_bfloat16
@@ -133,31 +119,18 @@ def _cpu_hardware(config: Cluster, running: list[_NodeType], possible: list[_Nod
     )
 
 
-def _autoscaler_node_types() -> list[_NodeType]:
-    from ray._private.state import state
-
-    config = state.get_cluster_config()
-    groups = config.node_group_configs if config else ()
-    return [
-        _NodeType(dict(g.resources), g.max_count if g.max_count >= 0 else MAX_NODES)
-        for g in groups
-        if g.max_count
-    ]
-
-
-def _gpu_facts(nodes: list[_NodeType]) -> tuple[float, bool]:
+def _gpu_facts(nodes: list[NodeType]) -> tuple[float, bool]:
     """The memory of the smallest GPU, and whether all have bf16."""
     import ray
 
-    facts = []
-    for node in nodes:
-        names = [key.removeprefix("accelerator_type:") for key in node.resources]
-        known = [(GPU_GIB[name], True) for name in names if name in GPU_GIB]
-        facts += (
-            ray.get(ray.remote(_query_gpus).options(**on_node(node.node_id)).remote())
-            if node.node_id
-            else known
-        )
+    names = [
+        key.removeprefix("accelerator_type:") for node in nodes if not node.node_id for key in node.resources
+    ]
+    facts = [(GPU_GIB[name], True) for name in names if name in GPU_GIB]
+    query = ray.remote(_query_gpus)
+    for answer in [query.options(**on_node(node.node_id)).remote() for node in nodes if node.node_id]:
+        with suppress(ray.exceptions.RayError):  # a node that has just died
+            facts += ray.get(answer)
     if not facts:
         raise InputError("cannot tell how much memory the cluster's GPUs have; set cluster.gpu_memory_gib")
     return min(gib for gib, _ in facts), all(has_bfloat16 for _, has_bfloat16 in facts)

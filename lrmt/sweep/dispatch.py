@@ -146,7 +146,8 @@ class Dispatcher:
             self._halvings[setup] += "memory" in reason.lower()
         if task:
             self._unscored += self.backlog.recover(task)
-            if not is_blameless and not self._may_retry(task, f"its replica crashed: {reason}"):
+            is_left = bool(self.backlog.pieces(task))
+            if not (is_left and (is_blameless or self._may_retry(task, f"its replica crashed: {reason}"))):
                 replica.task = None
         self.scheduler.lost(replica)
         if self._strikes[setup] >= MAX_TRIES:
@@ -194,4 +195,7 @@ class Dispatcher:
 
 def _gist(error: Exception) -> str:
     """Ray's message without the lines that describe the actor."""
-    return " ".join(line for line in str(error).splitlines() if not line.startswith("\t"))
+    if "connection error code 2" in str(error):
+        return "its process was killed or crashed, perhaps for lack of memory"
+    lines = [line for line in str(error).splitlines() if not line.startswith("\t")]
+    return " ".join(lines[1:] or lines)

@@ -1,6 +1,7 @@
 """Replicas as Ray actors, each in a placement group that asks the autoscaler for its nodes."""
 
 import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,8 @@ from lrmt.sweep.grid import GridRung
 from lrmt.sweep.replica import Context, EngineReplica, Piece, Progress
 from lrmt.sweep.scheduler import Replica
 from lrmt.translators.setup import Hardware, Setup
+
+DRAIN_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,18 @@ class Pool:
             self.release(replica)
 
     def events(self, timeout: float) -> Iterator[tuple[Replica, Event]]:
-        """All that has happened, after waiting up to `timeout` for the first thing."""
-        while self._calls and (ready := ray.wait(list(self._calls), timeout=timeout)[0]):
-            timeout, call = 0, ready[0]
-            event = _outcome(call)
-            replica = self._calls[call] if isinstance(event, Progress) else self._calls.pop(call)
-            yield replica, event
+        """What has happened, after waiting up to `timeout` for the first thing."""
+        if not self._calls or not ray.wait(list(self._calls), timeout=timeout)[0]:
+            return
+        # Each call has a turn in each round, and rounds end, or many replicas' reports would leave one idle.
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while self._calls and time.monotonic() < deadline:
+            ready = ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0)[0]
+            if not ready:
+                return
+            for call in ready:
+                event = _outcome(call)
+                yield (self._calls[call] if isinstance(event, Progress) else self._calls.pop(call)), event
 
 
 def _outcome(call: Any) -> Event:
