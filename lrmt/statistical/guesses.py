@@ -33,7 +33,7 @@ class Guesser:
     spelling: SpellingModel | None
 
     @classmethod
-    def train(cls, alignment: Alignment, names: set[str]) -> "Guesser":
+    def train(cls, alignment: Alignment, names: frozenset[str]) -> "Guesser":
         source_words, target_words = alignment.bitext.source_words, alignment.bitext.target_words
         source, target, counts = alignment.word_counts()
         is_usable = source_words.is_word[source] & target_words.is_word[target]

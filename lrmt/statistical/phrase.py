@@ -42,6 +42,8 @@ class PhraseModel:
     language_models: dict[str, LanguageModel]
     context: ContextModel
     guesser: Guesser
+    names: frozenset[str]
+    """Source words that usually have a capital inside a sentence."""
     weights: dict[str, float]
     search: Search
 
@@ -52,7 +54,7 @@ class PhraseModel:
         classes = np.array([self.source_words.class_of(token.key) for token in tokens], np.int32)
         is_start = np.array([is_start for row in keys for is_start in sentence_starts(row)])
         has_capital = np.array([is_capitalised(token.text) and is_word(token.key) for token in tokens])
-        is_name = has_capital & ~is_start
+        is_name = has_capital & (~is_start | np.array([token.key in self.names for token in tokens]))
 
         options = self.table.options(source)
         options += self._guesses(tokens, source, classes, options, has_capital, is_name, output)

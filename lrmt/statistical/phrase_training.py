@@ -127,6 +127,7 @@ def _train_direction(
         language_models,
         ContextModel.train(alignment),
         Guesser.train(alignment, source.names),
+        source.names,
         weights,
         settings.search,
     )

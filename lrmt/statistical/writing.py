@@ -82,8 +82,8 @@ class Writing:
         return writing, sentences
 
     @cached_property
-    def names(self) -> set[str]:
-        return {key for key, form in self.forms.items() if is_capitalised(form)}
+    def names(self) -> frozenset[str]:
+        return frozenset(key for key, form in self.forms.items() if is_capitalised(form))
 
     def keys(self, text: str) -> list[str]:
         return [token.key for token in self.tokenize(text)]
