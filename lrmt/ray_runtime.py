@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -121,11 +122,14 @@ def _start_embedded(options: dict[str, Any]) -> None:
 
 def _auth_token() -> str:
     """The token that this process uses, since Ray's processes will not find it under their home."""
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-
-    ensure_token_if_auth_enabled()
+    if token := os.environ.get("RAY_AUTH_TOKEN"):
+        return token
     file = Path.home() / ".ray" / "auth_token"
-    return os.environ.get("RAY_AUTH_TOKEN") or (file.read_text().strip() if file.exists() else "")
+    if not file.exists():  # Ray would make it too, and say so on stderr
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        file.touch(0o600)
+        file.write_text(secrets.token_hex(32))
+    return file.read_text().strip()
 
 
 _homes: list[tempfile.TemporaryDirectory[str]] = []  # removed when the process ends

@@ -17,7 +17,7 @@ def extract_translation(reply: str, text: str, source: Language, target: Languag
     if len(lines) > num_lines and _is_preamble(lines[0], text):
         lines = lines[1:]
     if lines and not _label(source.name).match(text):
-        lines[0] = _label(target.name).sub("", lines[0])
+        lines[0] = _label(source.name).sub("", _label(target.name).sub("", lines[0]))
     kept: list[str] = []
     for line in filter(None, lines):
         if len(kept) == num_lines or (kept and _label(source.name).match(line)):

@@ -19,6 +19,7 @@ MIN_SPLIT_GAIN = 0.05
 class Replica:
     number: int
     kind: Hashable
+    costs: Costs
     free_at: float
     is_ready: bool = False
     task: Task | None = None
@@ -55,6 +56,7 @@ class Scheduler:
         self.replicas: list[Replica] = []
         self.waiting: list[Leg] = []
         self._numbers = count()
+        self._kinds: dict[Hashable, Hashable] = {}  # one object for each, which is quick to compare
         self._has_news = False  # a leg has come or gone since the last decision
 
     @property
@@ -70,7 +72,8 @@ class Scheduler:
                 leg.tasks.append(task)
                 return
         self._has_news = True
-        self.waiting.append(Leg(task.ladder, task.kind, self.costs[task.kind], deque([task])))
+        kind = self._kinds.setdefault(task.kind, task.kind)
+        self.waiting.append(Leg(task.ladder, kind, self.costs[kind], deque([task])))
 
     def _leg_ends(self) -> Iterator[tuple[Leg, Task | None]]:
         yield from ((leg, leg.tasks[-1]) for leg in reversed(self.waiting))
@@ -129,26 +132,26 @@ class Scheduler:
         return actions
 
     def _free_slots(self) -> int:
-        return self.slots - sum(self.costs[replica.kind].slots for replica in self.replicas)
+        return self.slots - sum(replica.costs.slots for replica in self.replicas)
 
-    def _delay(self, kind: Hashable, spare: list[Replica], now: float) -> float | None:
-        """How long until a replica of this kind could take more work; None if there is no room for one."""
-        costs = self.costs[kind]
-        if alike := [replica for replica in spare if replica.kind == kind]:
+    def _delay(self, leg: Leg, spare: list[Replica], now: float) -> float | None:
+        """How long until a replica could take this leg; None if there is no room for one."""
+        costs = leg.costs
+        if alike := [replica for replica in spare if replica.kind is leg.kind]:
             return min(0.0 if replica.is_ready else max(0.0, replica.free_at - now) for replica in alike)
-        room = self._free_slots() + sum(
-            self.costs[replica.kind].slots for replica in spare if replica.is_ready
+        room = self._free_slots() + sum(replica.costs.slots for replica in spare if replica.is_ready)
+        is_capped = costs.max_replicas and costs.max_replicas <= sum(
+            r.kind is leg.kind for r in self.replicas
         )
-        is_capped = sum(replica.kind == kind for replica in self.replicas) == costs.max_replicas
         return costs.start_seconds if room >= costs.slots and not is_capped else None
 
     def _place(
         self, leg: Leg, spare: list[Replica], promised: dict[Leg, Replica], now: float, actions: list[Action]
     ) -> bool:
         """Give a leg to an idle replica, or have one start for it; the first that is free gets it."""
-        if self._delay(leg.kind, spare, now) is None:
+        if self._delay(leg, spare, now) is None:
             return False
-        if alike := [replica for replica in spare if replica.kind == leg.kind]:
+        if alike := [replica for replica in spare if replica.kind is leg.kind]:
             replica = max(alike, key=lambda r: (r.is_ready, leg.tasks[0].held_after(r.last_task), -r.free_at))
             spare.remove(replica)
         else:
@@ -156,7 +159,7 @@ class Scheduler:
                 spare.remove(idle := next(replica for replica in spare if replica.is_ready))
                 self.replicas.remove(idle)
                 actions.append(Release(idle))
-            replica = Replica(next(self._numbers), leg.kind, now + leg.costs.start_seconds)
+            replica = Replica(next(self._numbers), leg.kind, leg.costs, now + leg.costs.start_seconds)
             self.replicas.append(replica)
             actions.append(Start(replica))
         if replica.is_ready:
@@ -183,7 +186,7 @@ class Scheduler:
         if not timelines:
             return None
         leg = max(timelines, key=lambda leg: timelines[leg][-1])
-        ends, delay = timelines[leg], self._delay(leg.kind, spare, now)
+        ends, delay = timelines[leg], self._delay(leg, spare, now)
         if delay is None:
             return None
         choices = []

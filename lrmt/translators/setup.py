@@ -59,10 +59,6 @@ class Setup:
     sharding: Sharding = Sharding()  # noqa: RUF009
     gpus: int = 0
 
-    def __hash__(self) -> int:
-        """The scheduler looks setups up all the time, and hashing all of a model's settings is slow."""
-        return hash((self.model.name, self.engine, self.gpus))
-
     def load(
         self, folder: Folder, stop_ids: Collection[int], window: int, max_batch: int | None = None
     ) -> Engine:

@@ -91,7 +91,7 @@ def test_synthesis_through_the_server(model, cli, tmp_path):
     result = cli(
         "corpus", "synthesize", tmp_path / "text.jav", *words, "--out", tmp_path / "pairs.jsonl", "--json"
     )
-    assert json.loads(result.stdout)["output_tokens"] == 12
+    assert json.loads(result.stdout)["languages"][0]["output_tokens"] == 12
     assert not files_with_the_key(tmp_path)
 
 

@@ -165,6 +165,7 @@ def test_a_rung_is_never_larger_than_its_corpus(real, budgets, expected):
         ("Sugeng\nenjing\nmore", "Good\nmorning", "Sugeng\nenjing"),
         ("Dheweke kandha:\nmore", "He said:", "Dheweke kandha:"),
         ("Cathetan: jam 10:30", "Note: at 10:30", "Cathetan: jam 10:30"),
+        ("English: Good morning", "Good morning", "Good morning"),
         ("", "Good morning", ""),
     ],
 )

@@ -1,9 +1,11 @@
 """The shared-prefix engine on a model from the hub or a folder."""
 
+import sys
 from collections.abc import Collection
 
 import torch
 from transformers import AutoModelForCausalLM
+from transformers.utils import logging
 
 from lrmt.engines.shared_prefix.dual_chunk import DualChunk
 from lrmt.engines.shared_prefix.engine import SharedPrefixEngine
@@ -21,6 +23,8 @@ def load_engine(
     is_plain: bool = False,
 ) -> SharedPrefixEngine:
     """`is_plain` turns off the Dual Chunk Attention that the model's config may ask for."""
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
     model = AutoModelForCausalLM.from_pretrained(
         name, revision=revision, dtype=getattr(torch, dtype), use_safetensors=True, trust_remote_code=False
     )
