@@ -23,7 +23,6 @@ from lrmt.sweep.scheduler import Assign, Replica, Scheduler, Start
 from lrmt.sweep.tasks import Costs, Task
 from lrmt.translators.setup import Setup
 
-log = logging.getLogger(__name__)
 MAX_TRIES = 3
 
 
@@ -55,7 +54,9 @@ class Dispatcher:
         try:
             self._open_rungs()
             left = self.backlog.num_left
-            log.info(f"{len(self.backlog.missing) - left:,} cells are done; {left:,} to compute.")
+            self.monitor.say(
+                logging.INFO, f"{len(self.backlog.missing) - left:,} cells are done; {left:,} to compute."
+            )
             while True:
                 self._act()
                 self._show()
@@ -136,7 +137,7 @@ class Dispatcher:
             raise cause from None
         setup, task = cast(Setup, replica.kind), replica.task
         reason = " ".join((repr(cause) if isinstance(cause, Exception) else _gist(error)).split())[:400]
-        log.warning(f"A replica of {setup.model.name} was lost: {reason}")
+        self.monitor.say(logging.WARNING, f"A replica of {setup.model.name} was lost: {reason}")
         self.pool.release(replica)
         self._retries += 1
         # Replicas that die together, as on one node, count once; a reclaimed node does not count at all.
@@ -167,7 +168,7 @@ class Dispatcher:
     def _report(self, problem: str) -> None:
         if problem not in self.problems and len(self.problems) < 10:
             self.problems.append(problem)
-            log.error(problem)
+            self.monitor.say(logging.ERROR, problem)
 
     def _score(self, cell: Cell) -> float:
         if cell.id not in self._scores:
