@@ -45,7 +45,7 @@ def start_ray(**embedded_options: Any) -> None:
     if not ray.is_initialized():
         quiet: dict[str, Any] = {} if is_verbose else {"logging_level": logging.ERROR, "log_to_driver": False}
         if not is_verbose:  # this thread prints on stdout what lrmt reports in its own words
-            ray._private.worker.listen_error_messages = lambda *_: None  # type: ignore[assignment]
+            ray._private.worker.listen_error_messages = lambda *_: None
         if address and address != "local":
             ray.init(address, **quiet)
         else:
@@ -114,7 +114,7 @@ def _start_embedded(options: dict[str, Any]) -> None:
     _homes.append(home)
     (Path(home.name) / LAUNCHER_CONFIG).write_text("{}")
     workers = {"env_vars": WORKER_ENVIRONMENT | {"HOME": str(Path.home())}}
-    options = {"include_dashboard": False, "runtime_env": workers} | options
+    options = {"include_dashboard": False, "runtime_env": workers, **options}
     token = {} if "RAY_AUTH_TOKEN_PATH" in os.environ else {"RAY_AUTH_TOKEN": _auth_token()}
     with _environment(EMBEDDED_ENVIRONMENT | token | {"HOME": home.name}):
         ray.init("local", **options)

@@ -1,6 +1,7 @@
 """The files of cluster/ and jobs/, against the schemas and linters of the programs that read them."""
 
 import json
+import os
 import runpy
 import shlex
 import subprocess
@@ -76,6 +77,22 @@ def test_gcp_nodes_fit_the_compute_api_and_have_a_network_of_ours():
         validator.validate(node)
         assert not validator.is_valid(node | {"scheduling": {"provisioningModel": "CHEAP"}})
         assert node["networkInterfaces"][0]["subnetwork"].endswith("/lrmt")
+
+
+@pytest.mark.parametrize(
+    ("cloud", "arguments"), [("aws", ["us-east-2"]), ("gcp", ["my-project", "us-central1-a"])]
+)
+def test_a_setup_script_prints_only_its_launcher_file_filled_in(cloud, arguments, tmp_path):
+    """The clouds' programs are stand-ins here, so this says nothing of the calls to them."""
+    for program in ("aws", "gcloud", "docker"):
+        stand_in = '#!/bin/sh\ncase "$*" in login*) cat;; *Uri*) echo host/lrmt;; *) echo answer;; esac\n'
+        (tmp_path / program).write_text(stand_in)
+        (tmp_path / program).chmod(0o755)
+    command = [CLUSTER / f"{cloud}-setup.sh", *arguments, "my-bucket", "203.0.113.7"]
+    config = yaml.safe_load(subprocess.check_output(command, env={"PATH": f"{tmp_path}:{os.defpath}"}))
+    assert "YOUR_" not in json.dumps(config)
+    assert config["docker"]["image"].startswith("host/")
+    validate_config(prepare_config(config))
 
 
 def test_no_file_opens_a_port_to_every_address():
