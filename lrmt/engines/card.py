@@ -29,7 +29,14 @@ class ModelCard:
         config = config.get_text_config()
         try:
             heads = config.num_attention_heads
-            slides = "sliding_attention" in (getattr(config, "layer_types", None) or ["sliding_attention"])
+            # A model with some full layers sees its whole prompt, where an engine can run it.
+            layers = set(getattr(config, "layer_types", None) or ["sliding_attention"])
+            is_ours = config.model_type in SHARED_PREFIX_ARCHITECTURES
+            slides = "sliding_attention" in layers and (is_ours or len(layers) == 1)
+            experts = getattr(config, "num_local_experts", None) or getattr(config, "num_experts", None) or 1
+            ffn_size = getattr(config, "moe_intermediate_size", None) or getattr(
+                config, "intermediate_size", None
+            )
             return cls(
                 config.model_type,
                 config.num_hidden_layers,
@@ -37,7 +44,7 @@ class ModelCard:
                 getattr(config, "num_key_value_heads", None) or heads,
                 getattr(config, "head_dim", None) or config.hidden_size // heads,
                 config.hidden_size,
-                getattr(config, "intermediate_size", None) or 4 * config.hidden_size,
+                experts * (ffn_size or 4 * config.hidden_size),
                 config.vocab_size,
                 config.max_position_embeddings,
                 bool(getattr(config, "tie_word_embeddings", False)),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
@@ -14,9 +15,13 @@ from lrmt.errors import InputError
 KEY, BASE_URL = "OPENAI_API_KEY", "OPENAI_BASE_URL"
 MAX_RETRIES = 5
 MAX_FAILURES_IN_A_ROW = 3  # for each connection, before the server counts as down
+REST_SECONDS = 60
 
 
 def check_credentials() -> None:
+    key = os.environ.get(KEY, "")
+    if not (key.isascii() and key.isprintable()) or key != key.strip():  # the client's error would quote it
+        raise InputError(f"{KEY} holds a character that no key has, perhaps an invisible one; paste it again")
     if not os.environ.get(KEY) and not os.environ.get(BASE_URL):
         raise InputError(
             f"the openai engine needs {KEY} in the environment, or {BASE_URL} for a local server"
@@ -44,9 +49,10 @@ class OpenAIEngine(Engine):
         self._finished: SimpleQueue[tuple[Request, Future[Completion]]] = SimpleQueue()
         self._unfinished: set[Future[Completion]] = set()
         self._failures: list[Completion] = []  # since the last answer
+        self._failed_at = 0.0
 
     def submit(self, requests: Sequence[Request]) -> None:
-        if not self._unfinished:
+        if time.monotonic() > self._failed_at + REST_SECONDS:
             self._failures = []
         for request in requests:
             future = self._threads.submit(self._complete, request)
@@ -74,7 +80,7 @@ class OpenAIEngine(Engine):
         try:
             reply = self.client.chat.completions.create(**self._arguments(request))
         except openai.APIError as error:
-            return self._failure(error)
+            return self._failure(error, request)
         except json.JSONDecodeError:
             reply = None
         self._failures = []
@@ -93,7 +99,7 @@ class OpenAIEngine(Engine):
         }
         return {key: value for key, value in arguments.items() if value is not None}
 
-    def _failure(self, error: Any) -> Completion:
+    def _failure(self, error: Any, request: Request) -> Completion:
         status = getattr(error, "status_code", None)
         # Servers quote a wrong key back, whole or in part.
         detail = str(error.message).replace(self.client.api_key, "[key]")[:300]
@@ -107,17 +113,19 @@ class OpenAIEngine(Engine):
         )
         if status in (402, 404) or is_setting or error.code == "insufficient_quota":
             raise InputError(f"{endpoint()} will not run {self.name}: {detail}") from None
-        # Only a refusal of this very text is final; whatever else went wrong may be put right.
-        is_final = status == 413 or any(
-            word in detail.lower() for word in _ABOUT_THE_TEXT if status in (400, 403)
-        )
+        # Only a refusal of this very sentence is final. A context too small for the examples can be raised.
+        _, examples, question = request.chat
+        words = _FILTERED + (_TOO_LONG if len(question) > len(examples) else ())
+        is_final = status in (400, 403, 413) and any(word in detail.lower() for word in words)
         failure = Completion("error", error=f"{endpoint()}: {detail}", is_retryable=not is_final)
-        if not is_final:
+        if status not in (400, 413) and not is_final:
             self._failures.append(failure)
+            self._failed_at = time.monotonic()
         return failure
 
 
-_ABOUT_THE_TEXT = ("context", "too long", "content_filter", "content_policy", "flagged", "moderation")
+_TOO_LONG = ("context", "too long", "too large")
+_FILTERED = ("content_filter", "content_policy", "flagged", "moderation")
 
 
 def _completion(reply: Any) -> Completion:

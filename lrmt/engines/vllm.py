@@ -14,6 +14,7 @@ ENVIRONMENT = {
     "VLLM_USE_V2_MODEL_RUNNER": "0",  # the newer runner ignores cascade attention without a word
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # or each request's whole prompt is serialised to another process
     "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_LOGGING_STREAM": "ext://sys.stderr",  # standard output is for translations
 }
 # On a CPU, vLLM otherwise takes most of the machine's memory for its cache.
 CPU_DEFAULTS = {"VLLM_CPU_KVCACHE_SPACE": "4", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
@@ -88,6 +89,7 @@ def check_settings(asked: dict[str, Any], resolved: dict[str, Any], device: str)
 class VllmEngine(Engine):
     def __init__(self, arguments: dict[str, Any], device: str, stop_ids: Collection[int]) -> None:
         os.environ.update(ENVIRONMENT)
+        os.environ.setdefault("VLLM_LOGGING_LEVEL", "INFO" if os.environ.get("LRMT_VERBOSE") else "ERROR")
         if device == "cpu":
             os.environ.update(CPU_DEFAULTS | dict(os.environ))
         try:

@@ -92,7 +92,7 @@ def _compile(template: str) -> Template:
     environment.filters = {name: environment.filters[name] for name in _FILTERS}
     tree = environment.parse(template)
     has_nested_loop = any(loop.find(nodes.For) for loop in tree.find_all(nodes.For))
-    if has_nested_loop or tree.find(_REFUSED):
+    if has_nested_loop or any(map(tree.find, _REFUSED)):
         raise TemplateError("only names, filters, `if` and one level of `for` are allowed")
     return environment.from_string(tree)
 

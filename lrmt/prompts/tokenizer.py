@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +19,7 @@ from lrmt.storage import fingerprint
 MARK = "\U0010fffe"
 _USER_TURN = "\U0010ffff"
 # Fixed, since a template that prints today's date would make every day's prompts new ones.
-_TEMPLATE_OPTIONS = {"enable_thinking": False, "date_string": "26 Jul 2024"}
+_TEMPLATE_OPTIONS = {"enable_thinking": False, "strftime_now": date(2024, 7, 26).strftime}
 
 
 def plain(text: str) -> str:

@@ -70,11 +70,11 @@ class Run:
     ) -> None:
         """Write the manifest, before any other file. That of another config or data moves to history/."""
         config, notes = _without_passwords(config), _without_passwords(list(notes))
-        if self.folder.exists(MANIFEST):
-            earlier = self.manifest()
-            if (name := fingerprint(earlier["config"], earlier["data"])) != fingerprint(config, data):
-                for file in filter(self.folder.exists, (MANIFEST, CELLS, SCORES, BEST)):
-                    self.folder.write_bytes(f"history/{name}/{file}", self.folder.read_bytes(file))
+        earlier = self.manifest() if self.folder.exists(MANIFEST) else {}
+        name = fingerprint(earlier.get("config"), earlier.get("data"))
+        if earlier and name != fingerprint(config, data):
+            for file in filter(self.folder.exists, (MANIFEST, CELLS, SCORES, BEST)):
+                self.folder.write_bytes(f"history/{name}/{file}", self.folder.read_bytes(file))
         manifest = {
             "format_version": FORMAT_VERSION,
             "kind": kind,
@@ -84,7 +84,7 @@ class Run:
             "versions": _versions(),
             "hardware": {"platform": platform.platform(), "cpus": os.cpu_count(), **(hardware or {})},
         }
-        self.folder.write_json(MANIFEST, manifest)
+        self.folder.write_json(MANIFEST, earlier | manifest)
 
     def record(self, **entries: Any) -> None:
         """Add to the manifest what is known only once the work has begun."""

@@ -30,9 +30,12 @@ WITNESS = ".witness"
 
 def find_hardware(config: Cluster) -> Hardware:
     """The hardware of the Ray cluster that this process has joined, with the recipe's settings on top."""
+    import torch
+
     running, possible = running_nodes(), autoscaler_node_types()
     with_gpus = [node for node in running + possible if node.amount("GPU")]
-    if config.device == "cpu" or (config.device == "auto" and not with_gpus):
+    # Ray also counts GPUs that this torch cannot use, such as Apple's.
+    if config.device == "cpu" or (config.device == "auto" and not (with_gpus and torch.version.cuda)):
         return _cpu_hardware(config, running, possible)
     if not with_gpus:
         raise InputError(
@@ -42,6 +45,8 @@ def find_hardware(config: Cluster) -> Hardware:
     gpus, gpus_per_node = max_gpus(), max(node.amount("GPU") for node in with_gpus)
     gib, has_bfloat16 = (config.gpu_memory_gib, True) if config.gpu_memory_gib else _gpu_facts(with_gpus)
     cpus = min(4, *(node.amount("CPU") // node.amount("GPU") for node in with_gpus))
+    if (config.cpus_per_replica or 0) > (most := max(node.amount("CPU") for node in with_gpus)):
+        raise InputError(f"cluster.cpus_per_replica is more than the {most} CPUs of a node with GPUs")
     found = Hardware("cuda", gpus, gpus_per_node, gib, cpus, 1, has_bfloat16, has_vllm())
     if config.device == "rehearsal":
         found = replace(found, device="cpu", has_bfloat16=False)

@@ -101,6 +101,8 @@ class SweepConfig(Config):
     test: str | None = None
     dev: str | None = None
     columns: str | None = None
+    language_first: list[Literal["dev", "test"]] = Field(default_factory=list)
+    """Sets whose first column is the language's, not the partner's, where nothing names them."""
     test_sentences: int | None = Field(None, ge=1)
     dev_sentences: int = Field(200, ge=1)
     budgets: Several[Annotated[int, Field(ge=0, le=MAX_BUDGET)]] = Field(
@@ -194,23 +196,34 @@ def load_config(
         raise InputError(f"{recipe} is a recipe for `lrmt train`")
     if bool(source) != bool(target):
         raise InputError("give both --source and --target, or neither")
+    given = {key: str(value) for key, value in (("dev", dev), ("test", test)) if value}
     if source and target:
+        # The recipe's own corpora stay with their language, on whichever side it is.
         known = {resolve_language(str(code)) for code in _as_list(settings.get("languages", []))}
-        is_from = resolve_language(source) in known
+        is_from = not train and resolve_language(source) in known
         language, partner = (source, target) if is_from else (target, source)
         settings |= {
             "languages": [language],
             "partners": [partner],
             "directions": "from" if is_from else "into",
         }
-        if columns and is_from:  # a corpus's columns are always the partner's, then the language's
-            columns = ",".join(reversed(columns.split(",")))
+        settings |= {"language_first": list(given)} if is_from else {}
     # The recipe's dev and test sets belong with its corpora.
     if train:
         settings |= {"corpora": [{"label": "train", "path": str(train), "columns": columns}], "test": None}
     if train or test:
         settings["dev"] = None
-    settings |= {
-        key: str(value) for key, value in (("dev", dev), ("test", test), ("columns", columns)) if value
-    }
-    return validate(SweepConfig, read_recipe(settings, overrides))
+    settings |= given | ({"columns": columns} if columns else {})
+    for override in overrides:
+        settings = read_recipe(_spelled_out(settings, override), [override])
+    return validate(SweepConfig, settings)
+
+
+def _spelled_out(settings: dict[str, Any], override: str) -> dict[str, Any]:
+    """With the short form written in full where `override` sets a key inside it."""
+    if override.startswith("models."):
+        models = _as_list(settings.get("models", []))
+        return settings | {"models": [{"name": one} if isinstance(one, str) else one for one in models]}
+    if override.startswith("early_stopping.") and not isinstance(settings.get("early_stopping"), dict):
+        return settings | {"early_stopping": {}}
+    return settings

@@ -44,6 +44,7 @@ class Dispatcher:
         self._tries = Counter[Task]()
         self._strikes = Counter[Hashable]()  # of a kind of replica: crashes in a row with no task finished
         self._strikes_at_start: dict[Replica, int] = {}
+        self._has_worked: set[Hashable] = set()
         self._halvings = Counter[Hashable]()
         self._working: dict[Replica, _Working] = {}
         self._scores: dict[str, float] = {}
@@ -127,6 +128,7 @@ class Dispatcher:
         if event.settings and event.settings not in self.engine_settings:
             self.engine_settings.append(event.settings)
         if task:
+            self._has_worked.add(replica.kind)
             self._strikes[replica.kind] = self._strikes_at_start[replica] = 0
             if self.backlog.pieces(task) and self._may_retry(task, self._working[replica].error or "unknown"):
                 self._retries += 1
@@ -143,13 +145,16 @@ class Dispatcher:
         # Replicas that die together, as on one node, count once; a reclaimed node does not count at all.
         is_blameless = getattr(error, "preempted", False)
         if not is_blameless and self._strikes_at_start[replica] >= self._strikes[setup]:
-            self._strikes[setup] += 1
+            # Where the kind has worked, a crash in a task is held against that task alone.
+            self._strikes[setup] += not (task and setup in self._has_worked)
             self._halvings[setup] += "memory" in reason.lower()
         if task:
             self._unscored += self.backlog.recover(task)
             is_left = bool(self.backlog.pieces(task))
             if not (is_left and (is_blameless or self._may_retry(task, f"its replica crashed: {reason}"))):
                 replica.task = None
+                if is_left and replica.leg:  # the rungs above it would crash too
+                    replica.leg.tasks.clear()
         self.scheduler.lost(replica)
         if self._strikes[setup] >= MAX_TRIES:
             self.scheduler.give_up(setup)

@@ -50,10 +50,14 @@ def _split(
 ) -> dict[Literal["dev", "test"], Pairs]:
     name = f"{partner.name}–{language.name}"
 
-    def read(corpus: str | None) -> Pairs | None:
-        if corpus is None:
+    def read(split: str) -> Pairs | None:
+        if (corpus := getattr(config, split)) is None:
             return None
-        pairs = read_pairs(corpus_for(corpus, language), partner, language, config.columns)
+        path = corpus_for(corpus, language)
+        if split in config.language_first:
+            pairs = read_pairs(path, language, partner, config.columns).reversed()
+        else:
+            pairs = read_pairs(path, partner, language, config.columns)
         if left_out := describe_left_out(pairs.left_out):
             notes.append(f"{corpus}, {name}: {left_out}.")
         return pairs
@@ -67,7 +71,7 @@ def _split(
         notes.append(f"{name}: {len(held):,} {split} pairs were held out of {origin}.")
         return rest, held
 
-    test, dev = read(config.test), read(config.dev)
+    test, dev = read("test"), read("dev")
     seen = Seen(Folder.at(hint.draft_for(language)) for hint in config.hints if hint.draft)
     train = None if test and dev else _training_pairs(config, partner, language, seen)
     if test is None:

@@ -15,6 +15,7 @@ from lrmt.prompts.tokenizer import ChatTokenizer
 from lrmt.ray_runtime import on_this_node
 from lrmt.sweep.config import Corpus, Order, SweepConfig, corpus_for
 from lrmt.sweep.examples import HeldOut, Selection, select
+from lrmt.translators.seen import hashes_of
 
 CHARACTERS_PER_TOKEN = 4  # a first guess, doubled until the top budget is filled
 
@@ -30,6 +31,8 @@ class CorpusLadder:
     num_removed: int
     """Rows passed over because they hold a dev or test sentence."""
     left_out: Counter[str]
+    seen: set[bytes]
+    """Hashes of the sentences in its pairs."""
 
     @property
     def key(self) -> tuple[str, str, str, str, int]:
@@ -53,40 +56,51 @@ class Reading:
         return stream(self.path, self.corpus.kind, sides, self.corpus.columns, left_out)
 
     def ladders(self, arrangements: Sequence[tuple[Order, range]]) -> Iterator[CorpusLadder]:
-        config, held_out = self.config, HeldOut(self.held_out)
-        sides = config.sides(self.corpus, self.language)
+        held_out, seed = HeldOut(self.held_out), abs(self.config.decoding.seed)
         max_characters = CHARACTERS_PER_TOKEN * max(256, *(top for _, top in self.tokenizers.values()))
         while arrangements:
-            seeds = [
-                None if order == "first" else (abs(config.decoding.seed), repeats.start)
+            selections = {
+                (order, repeats): Selection(
+                    max_characters, None if order == "first" else (seed, repeats.start)
+                )
                 for order, repeats in arrangements
-            ]
-            selections, left_out, too_short = (
-                [Selection(max_characters, seed) for seed in seeds],
-                Counter[str](),
-                [],
-            )
-            select(self.batches(left_out), selections)
-            for (order, repeats), selection in zip(arrangements, selections, strict=True):
-                rows = selection.rows()
-                kept = [at for at, row in enumerate(rows) if not held_out.is_in(row)]
-                examples = [config.templates.example(self.corpus.kind, rows[at], sides) for at in kept]
-                made = []
-                for model, (tokenizer, top) in self.tokenizers.items():
-                    ladder = Ladder.tokenise(tokenizer, examples)
-                    used = ladder.num_examples_within(top)
-                    if used == len(ladder) and not selection.is_whole_corpus:
-                        too_short.append((order, repeats))
-                        break
-                    # One example past the top stays, to show that the corpus did not run out.
-                    removed = (kept[used] if used < len(kept) else len(rows)) - used
-                    made.append((model, ladder.first(used + 1), removed))
+            }
+            left_out, too_short = Counter[str](), []
+            select(self.batches(left_out), list(selections.values()))
+            for arrangement, selection in selections.items():
+                if made := self._tokenise(selection, arrangement, held_out, left_out):
+                    yield from made
                 else:
-                    for model, ladder, removed in made:
-                        yield CorpusLadder(
-                            model, self.corpus.label, self.language, order, repeats, ladder, removed, left_out
-                        )
+                    too_short.append(arrangement)
             arrangements, max_characters = too_short, 2 * max_characters
+
+    def _tokenise(
+        self,
+        selection: Selection,
+        arrangement: tuple[Order, range],
+        held_out: HeldOut,
+        left_out: Counter[str],
+    ) -> list[CorpusLadder]:
+        """A ladder for each model; none if more of the corpus must be read."""
+        rows, sides = selection.rows(), self.config.sides(self.corpus, self.language)
+        kept = [at for at, row in enumerate(rows) if not held_out.is_in(row)]
+        examples = [self.config.templates.example(self.corpus.kind, rows[at], sides) for at in kept]
+        made = []
+        for model, (tokenizer, top) in self.tokenizers.items():
+            ladder = Ladder.tokenise(tokenizer, examples)
+            used = ladder.num_examples_within(top)
+            if used == len(ladder) and not selection.is_whole_corpus:
+                return []
+            removed = (kept[used] if used < len(kept) else len(rows)) - used
+            shown = kept[:used] if self.corpus.kind == "parallel" else []
+            seen = hashes_of(text for at in shown for text in rows[at].values())
+            ladder = ladder.first(used + 1)  # one example past the top shows that the corpus did not run out
+            made.append(
+                CorpusLadder(
+                    model, self.corpus.label, self.language, *arrangement, ladder, removed, left_out, seen
+                )
+            )
+        return made
 
 
 def readings(

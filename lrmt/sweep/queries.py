@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from lrmt.corpus.pairs import Pairs
 from lrmt.corpus.read import read_pairs
+from lrmt.corpus.splits import remove_overlap
 from lrmt.errors import InputError
 from lrmt.languages import Language
 from lrmt.prompts.templates import Query
@@ -31,13 +33,14 @@ def build_query_sets(
 ) -> list[QuerySet]:
     """A hint is left out, with a note, in the directions that its dictionary or its run does not have."""
     query_sets = []
+    held_out = [Pairs(list(data.sources), list(data.references)) for data in sets]
     for hint in config.hints:
         hinters: dict[tuple[Language, Language], tuple[HintSpec, Hinter]] = {}
         errors = []
         for language in sets.by_language:
             for source, target in config.pairs(language):
                 try:
-                    spec = _store(hint, language, source, target, folder)
+                    spec = _store(hint, language, source, target, folder, held_out, notes)
                     hinters[source, target] = spec, Hinter(spec, folder)
                 except InputError as error:
                     errors.append(f"No '{hint.label}' hints from {source.name} into {target.name}: {error}")
@@ -54,11 +57,23 @@ def build_query_sets(
     return sorted(query_sets, key=lambda query_set: query_set.data.split != "dev")
 
 
-def _store(hint: Hint, language: Language, source: Language, target: Language, folder: Folder) -> HintSpec:
+def _store(
+    hint: Hint,
+    language: Language,
+    source: Language,
+    target: Language,
+    folder: Folder,
+    held_out: list[Pairs],
+    notes: list[str],
+) -> HintSpec:
     """Copy what the hint needs into the run folder."""
     spec = HintSpec()
     if hint.dictionary:
-        entries = read_pairs(corpus_for(hint.dictionary, language), source, target)
+        partner = target if source == language else source
+        entries = read_pairs(corpus_for(hint.dictionary, language), partner, language)
+        entries, removed = remove_overlap(entries if source == partner else entries.reversed(), *held_out)
+        if removed:
+            notes.append(f"{removed:,} dictionary entries are dev or test sentences and were removed.")
         name = f"model/dictionary-{fingerprint(entries.sources, entries.targets)}.parquet"
         folder.write_table(name, pa.table({"source": entries.sources, "target": entries.targets}))
         spec = spec.model_copy(update={"dictionary": name})

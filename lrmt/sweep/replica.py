@@ -3,10 +3,11 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from lrmt.engines.base import Request
+from lrmt.engines.base import Completion, Request
+from lrmt.errors import InputError
 from lrmt.prompts.ladder import Ladder, Rung
 from lrmt.prompts.prompter import Decoding, Prompter, repeated
 from lrmt.prompts.templates import Templates
@@ -100,7 +101,7 @@ class EngineReplica:
             groups[query_set] = list(made)
         results: list[dict[int, Translation]] = [{} for _ in pieces]
         progress, reported_at = Progress(), time.monotonic()
-        for request, completion in self.engine.stream(*groups.values()):
+        for request, completion in self._stream(groups.values(), pieces, results):
             number, index = places.pop(request)
             piece, asked = pieces[number], context.query_sets[pieces[number].query_set]
             translation = prompter.translation(
@@ -124,3 +125,18 @@ class EngineReplica:
             if progress.final or time.monotonic() > reported_at + REPORT_SECONDS:
                 yield progress
                 progress, reported_at = Progress(), time.monotonic()
+
+    def _stream(
+        self, groups: Iterable[list[Request]], pieces: Sequence[Piece], results: list[dict[int, Translation]]
+    ) -> Iterator[tuple[Request, Completion]]:
+        try:
+            yield from self.engine.stream(*groups)
+        except InputError:  # an account that runs dry, say: what was paid for is kept
+            for piece, done in zip(pieces, results, strict=True):
+                if 0 < len(done) < len(piece.indices):
+                    part, asked = (
+                        replace(piece, indices=sorted(done)),
+                        self.context.query_sets[piece.query_set],
+                    )
+                    part.commit(self.context.run, asked, [done[at] for at in part.indices])
+            raise

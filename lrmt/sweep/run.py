@@ -3,14 +3,17 @@
 import logging
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lrmt.errors import InputError
 from lrmt.ray_runtime import start_ray
-from lrmt.runs.folder import Run
+from lrmt.runs.folder import MANIFEST, Run
 from lrmt.runs.records import Cell
+from lrmt.storage import Folder
 from lrmt.sweep.cluster import check_shared, find_hardware
 from lrmt.sweep.config import Recipe, SweepConfig, load_config
 from lrmt.sweep.costs import estimate_costs
@@ -23,6 +26,8 @@ from lrmt.sweep.subjects import Subject
 from lrmt.sweep.tasks import Costs
 from lrmt.translators.evaluation import evaluate, spec_key
 from lrmt.translators.kinds.copy import CopySpec
+from lrmt.translators.model import Model
+from lrmt.translators.seen import record_seen
 from lrmt.translators.setup import Hardware, has_vllm
 
 if TYPE_CHECKING:
@@ -39,22 +44,29 @@ def run_sweep(
     for reading in readings(config, {}, ()):  # wrong input must not wait for Ray or a model
         next(reading.batches())
     sets = read_evaluation_sets(config)
-    subjects = [Subject.look_up(model, config) for model in config.models]
+    out = out or Path("runs") / ("sweep" if isinstance(recipe, Mapping) else Path(recipe).stem)
+    subjects = [Subject.look_up(model, config) for model in _as_first_run(config.models, Folder.at(out))]
     if any(model.engine == "vllm" for model in config.models) and not has_vllm():
         raise InputError("the vllm engine is not installed: pip install 'lrmt[vllm]'")
     from lrmt.report.finish import finish_run
 
-    name = "sweep" if isinstance(recipe, Mapping) else Path(recipe).stem
-    with Run.write(out or Path("runs") / name, "sweep") as run:
+    with Run.write(out, "sweep") as run:
         start_ray()
         hardware = find_hardware(config.cluster)
-        fingerprints = {f"{s.split} {s.source.code}-{s.target.code}": s.fingerprint for s in sets}
-        revisions = {subject.model.name: subject.model.revision for subject in subjects}
-        run.start(
-            "sweep", config.model_dump(mode="json"), fingerprints | revisions, hardware=asdict(hardware)
+        facts = {
+            "sets": {f"{s.split} {s.source.code}-{s.target.code}": s.fingerprint for s in sets},
+            "revisions": {subject.model.name: subject.model.hub_revision for subject in subjects},
+        }
+        start = partial(run.start, "sweep", config.model_dump(mode="json"), facts, hardware=asdict(hardware))
+        if not run.folder.exists(MANIFEST):  # an earlier run's stays until the new grid is known to be good
+            start()
+        mark, notes = check_shared(run.folder), list(sets.notes)
+        grid = _build_grid(run, config, sets, subjects, hardware, notes)
+        start(list(dict.fromkeys(notes)))
+        run.record(
+            demonstrations=sorted({spec["demonstrations"] for spec in grid.translators.values()} - {None})
         )
-        mark = check_shared(run.folder)
-        grid = _build_grid(run, config, sets, subjects, hardware)
+        record_seen(run.folder, set().union(*(rungs[0].ladder.seen for rungs in grid.ladders)))
         baseline = [evaluate(run, "copy", CopySpec(), data_set) for data_set in sets]
         _list_cells(run, grid, baseline)
         if skipped := _translate(run, grid, mark):
@@ -62,10 +74,22 @@ def run_sweep(
         return finish_run(run, config.comet)
 
 
+def _as_first_run(models: list[Model], folder: Folder) -> list[Model]:
+    """A resumed run keeps the revisions that it began with, or a new commit on the hub would restart it."""
+    with suppress(InputError, OSError):  # a folder that cannot be used is reported when it is opened
+        earlier = Run(folder).manifest()["data"].get("revisions", {})
+        return [one.model_copy(update={"revision": one.revision or earlier.get(one.name)}) for one in models]
+    return models
+
+
 def _build_grid(
-    run: Run, config: SweepConfig, sets: EvaluationSets, subjects: list[Subject], hardware: Hardware
+    run: Run,
+    config: SweepConfig,
+    sets: EvaluationSets,
+    subjects: list[Subject],
+    hardware: Hardware,
+    notes: list[str],
 ) -> Grid:
-    notes = list(sets.notes)
     query_sets = build_query_sets(config, sets, run.folder, notes)
     stored = {s.model.name: replace(s, model=s.model.stored(s.origin, run.folder)) for s in subjects}
     grid = Grid(config, stored, query_sets, hardware, run.folder)
@@ -89,10 +113,8 @@ def _build_grid(
     notes += grid.notes()
     if hardware.device == "cuda" and not hardware.has_vllm and any(m.engine == "auto" for m in config.models):
         notes.append("vLLM is not installed, so the shared-prefix engine ran on the GPUs.")
-    for note in notes:
+    for note in dict.fromkeys(notes):
         log.info(note)
-    run.add_notes(*notes)
-    run.record(demonstrations=sorted({spec["demonstrations"] for spec in grid.translators.values()} - {None}))
     return grid
 
 
@@ -123,8 +145,8 @@ def _translate(run: Run, grid: Grid, mark: bytes) -> list[GridRung]:
     }
     dispatcher = Dispatcher(run, grid, costs, Pool(contexts, grid.hardware))
     dispatcher.run_all()
-    if dispatcher.engine_settings:
-        run.record(engines=dispatcher.engine_settings)
+    engines = run.manifest().get("engines", [])
+    run.record(engines=engines + [one for one in dispatcher.engine_settings if one not in engines])
     skipped = dispatcher.frontier.skipped
     run.add_notes(*dispatcher.problems, *([_savings(grid, skipped, costs)] if skipped else []))
     return skipped

@@ -129,7 +129,8 @@ class Scheduler:
         for replica in spare:
             self.replicas.remove(replica)
             actions.append(Release(replica))
-        return actions
+        self._has_news = bool(spare and unplaced)  # their slots may be what a waiting leg lacked
+        return actions + self.decide(now) if self._has_news else actions
 
     def _free_slots(self) -> int:
         return self.slots - sum(replica.costs.slots for replica in self.replicas)

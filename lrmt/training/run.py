@@ -15,7 +15,7 @@ from lrmt.training.data import LOCATIONS, TrainingData, read_data
 from lrmt.training.recipe import TrainingRecipe, parse_recipe
 from lrmt.translators.evaluation import EvaluationSet, evaluate, spec_key
 from lrmt.translators.kinds.copy import CopySpec
-from lrmt.translators.seen import record_seen
+from lrmt.translators.seen import hashes_of, record_seen
 from lrmt.translators.spec import Spec, parse_spec
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,12 @@ def train(
         if run.folder.exists(TRAINED):
             log.info(f"{run.folder} is trained already")
         else:
-            record_seen(run.folder, [*data.train.sources, *data.train.targets])
+            record_seen(
+                run.folder,
+                hashes_of(
+                    text for pairs in (data.train, data.lexicon) for text in pairs.sources + pairs.targets
+                ),
+            )
             run.folder.write_json(TRAINED, [spec.model_dump(mode="json") for spec in parsed.fit(data, run)])
         for note in run.manifest()["notes"]:
             log.info(note)

@@ -11,8 +11,12 @@ from lrmt.storage import Folder
 FILE = "seen.parquet"
 
 
-def record_seen(folder: Folder, sentences: Iterable[str]) -> None:
-    folder.write_table(FILE, pa.table({"hash": pa.array(sorted(set(map(_hash, sentences))), pa.binary(8))}))
+def hashes_of(sentences: Iterable[str]) -> set[bytes]:
+    return set(map(_hash, sentences))
+
+
+def record_seen(folder: Folder, hashes: set[bytes]) -> None:
+    folder.write_table(FILE, pa.table({"hash": pa.array(sorted(hashes), pa.binary(8))}))
 
 
 class Seen:

@@ -99,14 +99,20 @@ def choose_setup(model: Model, card: ModelCard | None, num_tokens: int, hardware
     if card is None:
         return Setup(model, "openai")
     engine = model.engine
+    dtype = model.dtype if model.dtype != "auto" else "bfloat16" if hardware.has_bfloat16 else "float32"
+    has_flash_attention = hardware.has_bfloat16 and dtype != "float32"
     if attention_of(model, card, num_tokens) == "dual-chunk":
         engine = "shared-prefix"
     elif engine == "auto":
-        engine = "vllm" if hardware.device == "cuda" and hardware.has_vllm else "shared-prefix"
+        is_possible = hardware.device == "cuda" and hardware.has_vllm and has_flash_attention
+        engine = "vllm" if is_possible else "shared-prefix"
+    elif engine == "vllm" and hardware.device == "cuda" and not has_flash_attention:
+        raise InputError(
+            "vLLM's cascade attention needs 16-bit numbers and an Ampere GPU or newer; use engine=auto"
+        )
     if engine == "shared-prefix" and card.architecture not in SHARED_PREFIX_ARCHITECTURES:
         known = ", ".join(SHARED_PREFIX_ARCHITECTURES)
         raise InputError(f"{model.name} is a {card.architecture} model; without vLLM, lrmt runs {known}")
-    dtype = model.dtype if model.dtype != "auto" else "bfloat16" if hardware.has_bfloat16 else "float32"
     sharding = (
         Sharding(model.tensor_parallel or 1, model.pipeline_parallel or 1) if engine == "vllm" else Sharding()
     )
@@ -140,5 +146,5 @@ def _check_fit(setup: Setup, card: ModelCard, num_tokens: int, hardware: Hardwar
         f"{setup.model.name} at {num_tokens:,} tokens has {kv_gib(card, num_tokens, setup.dtype):.1f} GiB "
         f"of KV cache and does not fit {hardware.gpus} × {hardware.gpu_gib:.0f} GiB; "
         f"it needs {', or '.join(remedies)}, "
-        "or smaller budgets"
+        "or smaller budgets, or cluster.device=cpu"
     )

@@ -186,3 +186,15 @@ def test_a_reply_without_an_answer_is_an_error_for_that_row(faulty, body, is_ret
     faulty((200, {}, body), ANSWER)
     first, second = OpenAIEngine("any", concurrency=1).generate([ask(), ask()])
     assert (first.finish_reason, first.is_retryable, second.text) == ("error", is_retryable, "Halo")
+
+
+def test_a_context_too_small_for_the_examples_is_tried_again_later(model):
+    (completion,) = OpenAIEngine("tiny").generate([Request(chat=("", "word " * 3000, "Hi"))])
+    assert completion.is_retryable
+
+
+def test_a_key_with_an_invisible_character_is_refused_without_being_quoted(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY + "\u200b")
+    with pytest.raises(InputError, match="paste it again") as raised:
+        OpenAIEngine("any")
+    assert KEY not in str(raised.value)

@@ -199,3 +199,9 @@ def test_hints_come_after_the_cached_prefix(real):
     bare, hinted = prompter.requests([Query("Hi"), Query("Hi", found, "Halo")], ENGLISH, JAVANESE)
     assert bare.prefix is hinted.prefix
     assert all(hint in real.decode(hinted.tail) for hint in ("Good = apik, becik", "Halo"))
+
+
+def test_a_chat_template_never_sees_todays_date():
+    original = trained("words")
+    original.chat_template = "{{ strftime_now('%Y') }}" + LLAMA_CHAT
+    assert ChatTokenizer.from_transformers(original, SYSTEM).head.startswith("2024")

@@ -3,10 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lrmt.corpus.read import read_pairs
+from lrmt.storage import Folder
 from lrmt.sweep.config import EarlyStopping, load_config
 from lrmt.sweep.early_stopping import has_stalled
 from lrmt.sweep.evaluation_sets import read_evaluation_sets
 from lrmt.sweep.examples import HeldOut, Selection, select
+from lrmt.sweep.queries import build_query_sets
 
 ROWS = pa.table({"text": [f"line {number:03}" for number in range(300)]})
 
@@ -69,9 +72,35 @@ def test_missing_sets_are_held_out(overrides, data, sizes, origin):
 
 
 @pytest.mark.parametrize(("source", "target"), [("eng", "jav"), ("jav", "eng"), ("ind", "eng")])
-def test_columns_follow_source_and_target(tmp_path, source, target):
+@pytest.mark.parametrize("option", ["train", "test"])
+@pytest.mark.parametrize(("header", "columns"), [("left,right", "left,right"), ("source,target", None)])
+def test_columns_follow_source_and_target(tmp_path, source, target, option, header, columns):
     file = tmp_path / "pairs.csv"
-    file.write_text("left,right\n" + "".join(f"from {n},into {n}\n" for n in range(20)))
-    config = load_config("quickstart", train=file, source=source, target=target, columns="left,right")
-    for data in read_evaluation_sets(config):
-        assert (data.source.code, data.sources[0][:4], data.references[0][:4]) == (source, "from", "into")
+    file.write_text(f"{header}\n" + "".join(f"from {n},into {n}\n" for n in range(20)))
+    config = load_config("quickstart", source=source, target=target, columns=columns, **{option: file})
+    _, test = read_evaluation_sets(config)
+    assert (test.source.code, test.sources[0][:4], test.references[0][:4]) == (source, "from", "into")
+
+
+def test_a_dictionary_serves_both_directions_and_never_holds_a_test_sentence(tmp_path):
+    test = read_pairs("sample:test", "eng", "jav")
+    (tmp_path / "words.tsv").write_text(
+        f"source\ttarget\nwater\tbanyu\n{test.sources[0]}\t{test.targets[0]}\n"
+    )
+    config, folder = (
+        load_config("quickstart", [f"hints={{dictionary: {tmp_path}/words.tsv}}"]),
+        Folder.at(tmp_path),
+    )
+    query_sets = build_query_sets(config, read_evaluation_sets(config), folder, [])
+    stored = {
+        one.data.source.code: folder.read_table(one.hint_spec.dictionary).to_pylist() for one in query_sets
+    }
+    assert stored == {
+        "eng": [{"source": "water", "target": "banyu"}],
+        "jav": [{"source": "banyu", "target": "water"}],
+    }
+
+
+def test_overrides_reach_into_short_forms():
+    assert load_config("quickstart", ["models=a/b", "models.0.dtype=float32"]).models[0].dtype == "float32"
+    assert load_config("many-shot", ["early_stopping.patience=2"]).early_stopping.patience == 2

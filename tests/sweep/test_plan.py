@@ -1,6 +1,7 @@
 import socket
 
 import pytest
+from transformers import AutoConfig
 
 from lrmt.engines.card import KNOWN_CARDS, ModelCard
 from lrmt.engines.sharding import Sharding, kv_gib, weights_gib
@@ -97,3 +98,20 @@ def test_a_rung_that_cannot_fit_is_refused_with_what_would_fit(cli, override, re
     result = cli("sweep", "many-shot", override, "--plan")
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert remedy in result.stderr
+
+
+def test_cards_of_other_architectures():
+    mixtral, gemma, mistral = (
+        ModelCard.from_config(AutoConfig.for_model(name)) for name in ("mixtral", "gemma3_text", "mistral")
+    )
+    assert mixtral.num_parameters == pytest.approx(46.7e9, rel=0.01)
+    assert (gemma.sliding_window, mistral.sliding_window) == (None, 4096)
+
+
+@pytest.mark.parametrize(("dtype", "has_bfloat16"), [("float32", True), ("float16", False)])
+def test_vllm_is_not_chosen_where_flash_attention_cannot_run(dtype, has_bfloat16):
+    hardware = Hardware("cuda", 1, 1, 80, has_bfloat16=has_bfloat16, has_vllm=True)
+    assert (
+        choose_setup(Model(name=QWEN, dtype=dtype), KNOWN_CARDS[QWEN], 100, hardware).engine
+        == "shared-prefix"
+    )

@@ -88,3 +88,13 @@ def test_the_papers_grid_ends_near_its_lower_bound(gpus, tmp_path, monkeypatch):
     monkeypatch.setenv("LRMT_CACHE", str(tmp_path))
     simulation = plan_sweep("many-shot", [f"cluster.gpus={gpus}"]).simulate()
     assert simulation.seconds <= 1.25 * max(simulation.even_seconds, simulation.chain_seconds)
+
+
+def test_slots_of_a_kind_that_was_given_up_go_to_the_next():
+    scheduler = scheduler_with([task("a", 0, 900), task("b", 0, 900), task("c", 0, 5, "large")], 2)
+    scheduler.lost(scheduler.decide(0)[0].replica)
+    scheduler.give_up("small")
+    assert [(type(action), action.replica.kind) for action in scheduler.decide(1)] == [
+        (Release, "small"),
+        (Start, "large"),
+    ]
