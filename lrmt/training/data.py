@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -14,6 +14,7 @@ from lrmt.corpus.splits import hold_out, overlap_key, remove_overlap
 from lrmt.errors import InputError
 from lrmt.languages import Language, resolve_language
 from lrmt.storage import fingerprint
+from lrmt.translators.evaluation import EvaluationSet
 
 HELD_OUT_SHARE = 0.1
 
@@ -64,6 +65,19 @@ class TrainingData:
     monolingual: tuple[list[str], list[str]] = field(default_factory=lambda: ([], []))
     """In the source language, and in the target language."""
     notes: list[str] = field(default_factory=list)
+    is_dev_held_out: bool = False
+
+    @property
+    def final_train(self) -> Pairs:
+        """What the stored model learns from: pairs that were held out for tuning do not go to waste."""
+        if not self.is_dev_held_out:
+            return self.train
+        return Pairs(self.train.sources + self.dev.sources, self.train.targets + self.dev.targets)
+
+    def evaluation_set(self, split: Literal["dev", "test"], is_reversed: bool) -> EvaluationSet:
+        source, target = (self.target, self.source) if is_reversed else (self.source, self.target)
+        pairs = getattr(self, split).reversed() if is_reversed else getattr(self, split)
+        return EvaluationSet(source, target, split, pairs.sources, pairs.targets)
 
     def describe(self) -> dict[str, Any]:
         """Sizes and fingerprints, for run.json."""
@@ -101,6 +115,7 @@ def read_data(recipe: DataRecipe) -> TrainingData:
     if not train:
         raise InputError("no training pair is left once the dev and test sentences are set aside")
     data.train, data.dev, data.test = train, held["dev"], held["test"]
+    data.is_dev_held_out = not dev
     lexicon = _read(data, recipe.lexicon, None)
     data.lexicon = _without(data, lexicon, "lexicon entries", "dev or test", data.dev, data.test)
     for language, corpora in recipe.monolingual.items():

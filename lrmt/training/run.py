@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from lrmt.config import read_recipe
 from lrmt.errors import InputError
@@ -13,7 +13,7 @@ from lrmt.report.finish import RunResult, finish_run
 from lrmt.runs.folder import Run
 from lrmt.training.data import LOCATIONS, TrainingData, read_data
 from lrmt.training.recipe import TrainingRecipe, parse_recipe
-from lrmt.translators.evaluation import EvaluationSet, evaluate, spec_key
+from lrmt.translators.evaluation import evaluate, spec_key
 from lrmt.translators.kinds.copy import CopySpec
 from lrmt.translators.seen import hashes_of, record_seen
 from lrmt.translators.spec import Spec, parse_spec
@@ -55,7 +55,9 @@ def train(
             record_seen(
                 run.folder,
                 hashes_of(
-                    text for pairs in (data.train, data.lexicon) for text in pairs.sources + pairs.targets
+                    text
+                    for pairs in (data.final_train, data.lexicon)
+                    for text in pairs.sources + pairs.targets
                 ),
             )
             run.folder.write_json(TRAINED, [spec.model_dump(mode="json") for spec in parsed.fit(data, run)])
@@ -83,16 +85,8 @@ def _evaluate(run: Run, recipe: TrainingRecipe, specs: list[Spec], data: Trainin
     cells, copy = [], CopySpec()
     for spec, is_reversed in zip(specs, (False, True), strict=True):
         translator = spec.load(run.folder)
-        for sentences in _evaluation_sets(data, is_reversed):
+        for sentences in (data.evaluation_set("dev", is_reversed), data.evaluation_set("test", is_reversed)):
             cells.append(evaluate(run, "copy", copy, sentences))
             cells.append(evaluate(run, recipe.method, spec, sentences, translator))
     run.set_cells(cells, {spec_key(spec): spec.model_dump(mode="json") for spec in (copy, *specs)})
     recipe.add_to_report(run, cells)
-
-
-def _evaluation_sets(data: TrainingData, is_reversed: bool) -> Iterator[EvaluationSet]:
-    source, target = (data.target, data.source) if is_reversed else (data.source, data.target)
-    split: Literal["dev", "test"]
-    for split in ("dev", "test"):
-        pairs = getattr(data, split).reversed() if is_reversed else getattr(data, split)
-        yield EvaluationSet(source, target, split, pairs.sources, pairs.targets)

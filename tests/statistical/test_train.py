@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ import lrmt
 from lrmt.config import read_recipe, validate
 from lrmt.corpus.pairs import Pairs
 from lrmt.errors import InputError
+from lrmt.runs.folder import Run
 from lrmt.training.data import DataRecipe, read_data
 from lrmt.training.methods import ibm1, phrase
 from lrmt.training.recipe import parse_recipe
@@ -148,3 +150,19 @@ def test_phrase_beats_ibm1_and_copying_on_real_text(data, tmp_path):
         chrf |= {(row["method"], row["direction"]): row["chrf++"] for row in rows}
     for direction in json.loads((tmp_path / "phrase" / "best.json").read_text())["directions"]:
         assert chrf["phrase", direction] > chrf["ibm1", direction] + 1 > chrf["copy", direction] + 10
+
+
+@pytest.mark.parametrize("method", ["phrase", "ibm1"])
+def test_held_out_dev_pairs_are_learned_but_only_after_they_are_scored(method, tmp_path):
+    draws = random.Random(0)
+    sources, targets = (
+        ["".join(draws.choices(letters, k=7)) for _ in range(60)] for letters in ("abcde", "vwxyz")
+    )
+    corpus = write(tmp_path / "words.tsv", Pairs(sources, targets))
+    lrmt.train(method, train=corpus, source="eng", target="Toyish", out=tmp_path / "run")
+    run, translator = Run.open(tmp_path / "run"), lrmt.load_translator(tmp_path / "run")
+    cell = next(c for c in run.cells() if (c.method, c.split, c.source_language) == (method, "dev", "eng"))
+    dev = run.rows(run.parts()[cell.id]).to_pydict()
+    assert not set(dev["hypothesis"]) & set(dev["reference"])
+    learned = {one.hypothesis for one in translator.translate(dev["source"], "eng", "Toyish")}
+    assert learned & set(dev["reference"])
