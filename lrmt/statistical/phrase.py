@@ -16,6 +16,7 @@ from lrmt.statistical.language_model import LanguageModel, LanguageModels
 from lrmt.statistical.options import Options
 from lrmt.statistical.phrase_table import PhraseTable
 from lrmt.statistical.segments import OutputWords, Segment
+from lrmt.statistical.support import Support
 from lrmt.statistical.tokens import HYPHEN, NUMBER, Token, is_word
 from lrmt.statistical.vocabulary import Vocabulary, romanise, similarities
 from lrmt.statistical.writing import is_capitalised, sentence_starts
@@ -41,6 +42,7 @@ class PhraseModel:
     table: PhraseTable
     language_models: dict[str, LanguageModel]
     context: ContextModel
+    support: Support
     guesser: Guesser
     names: frozenset[str]
     """Source words that usually have a capital inside a sentence."""
@@ -71,6 +73,9 @@ class PhraseModel:
             new_words=options.sum_over_words(words >= len(self.target_words)),
             names_changed=np.maximum(range_sums(is_name, options.start, options.length) - names_kept, 0),
             context=self.context.score(source, classes, options),
+            support=self.support.score(
+                source, options, is_copy | (options.features["guess"] > 0)[options.words.rows]
+            ),
         )
         new_classes = [self.target_words.class_of(word) for word in output.new]
         target_classes = np.append(self.target_words.classes, new_classes)[words]

@@ -21,6 +21,7 @@ from lrmt.statistical.phrase import PhraseModel
 from lrmt.statistical.phrase_table import PhraseTable
 from lrmt.statistical.prepared import Prepared
 from lrmt.statistical.segments import System
+from lrmt.statistical.support import Support
 from lrmt.statistical.tuning import tune
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ WEIGHTS = {
     "new_words": 0.0,
     "names_changed": -2.0,
     "context": 0.7,
+    "support": 0.7,
     "lm": 0.62,
     "class_lm": 0.2,
     "distortion": -0.18,
@@ -64,6 +66,8 @@ WEIGHTS = {
 }
 MONOLINGUAL_SHARE = 0.4
 """Of the word model's starting weight."""
+HALF_SUPPORT_WORDS = 50_000
+"""IBM Model 1 helps where there is too little text for good links; at this size its start is halved."""
 CLASS_ORDER = 5
 
 
@@ -111,7 +115,9 @@ def _train_direction(
     alignment = alignment.reversed() if side else alignment
     source, target, words = text.writings[side], text.writings[1 - side], alignment.bitext.target_words
     sentences, extra = text.sentences[1 - side], text.monolingual[1 - side]
+    support = Support.train(alignment.bitext)  # first, while little else takes memory
     own, weights = words.encode(sentences), dict(WEIGHTS)
+    weights["support"] *= HALF_SUPPORT_WORDS / (HALF_SUPPORT_WORDS + len(own.values))
     language_models = {
         "lm": kneser_ney(own, settings.lm_order),
         "class_lm": kneser_ney(own.holding(words.classes[own.values]), CLASS_ORDER),
@@ -126,6 +132,7 @@ def _train_direction(
         PhraseTable.train(alignment, text.lexicon_rows),
         language_models,
         ContextModel.train(alignment),
+        support,
         Guesser.train(alignment, source.names),
         source.names,
         weights,

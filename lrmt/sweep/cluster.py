@@ -34,8 +34,9 @@ def find_hardware(config: Cluster) -> Hardware:
 
     running, possible = running_nodes(), autoscaler_node_types()
     with_gpus = [node for node in running + possible if node.amount("GPU")]
-    # Ray also counts GPUs that this torch cannot use, such as Apple's.
-    if config.device == "cpu" or (config.device == "auto" and not (with_gpus and torch.version.cuda)):
+    # On a single machine, Ray also counts GPUs that its torch cannot use, such as Apple's.
+    can_use_gpus = with_gpus and (len(running + possible) > 1 or torch.version.cuda)
+    if config.device == "cpu" or (config.device == "auto" and not can_use_gpus):
         return _cpu_hardware(config, running, possible)
     if not with_gpus:
         raise InputError(

@@ -6,7 +6,9 @@ from transformers import AutoConfig
 from lrmt.engines.card import KNOWN_CARDS, ModelCard
 from lrmt.engines.sharding import Sharding, kv_gib, weights_gib
 from lrmt.engines.vllm import engine_arguments
-from lrmt.sweep.cluster import placement
+from lrmt.ray_runtime import NodeType
+from lrmt.sweep.cluster import find_hardware, placement
+from lrmt.sweep.config import Cluster
 from lrmt.sweep.plan import plan_sweep
 from lrmt.translators.model import Model
 from lrmt.translators.setup import Hardware, attention_of, choose_setup
@@ -115,3 +117,11 @@ def test_vllm_is_not_chosen_where_flash_attention_cannot_run(dtype, has_bfloat16
         choose_setup(Model(name=QWEN, dtype=dtype), KNOWN_CARDS[QWEN], 100, hardware).engine
         == "shared-prefix"
     )
+
+
+def test_a_laptop_gpu_that_torch_cannot_use_is_ignored(monkeypatch):
+    monkeypatch.setattr("torch.version.cuda", None)
+    monkeypatch.setattr("lrmt.sweep.cluster.running_nodes", lambda: [NodeType({"CPU": 8, "GPU": 1})])
+    monkeypatch.setattr("lrmt.sweep.cluster.autoscaler_node_types", list)
+    hardware = find_hardware(Cluster())
+    assert (hardware.device, hardware.cpus_per_replica) == ("cpu", 8)
