@@ -87,7 +87,7 @@ def check_shared(folder: Folder) -> bytes:
     mark = uuid.uuid4().hex.encode()
     folder.write_bytes(WITNESS, mark)
     here = ray.get_runtime_context().get_node_id()
-    others = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
+    others = [node.node_id for node in running_nodes() if node.node_id and node.node_id != here]
     for check in [ray.remote(require_mark).options(**on_node(node)).remote(folder, mark) for node in others]:
         try:
             ray.get(check)

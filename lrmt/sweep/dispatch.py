@@ -42,7 +42,7 @@ class Dispatcher:
         self.problems: list[str] = []
         self.engine_settings: list[dict[str, object]] = []
         self._tries = Counter[Task]()
-        self._strikes = Counter[Hashable]()  # of a kind of replica: crashes in a row with no task finished
+        self._strikes = Counter[Hashable]()  # of a kind of replica: crashes in a row that no task explains
         self._strikes_at_start: dict[Replica, int] = {}
         self._has_worked: set[Hashable] = set()
         self._halvings = Counter[Hashable]()
@@ -84,8 +84,8 @@ class Dispatcher:
                 last[task.ladder] = task
 
     def _act(self) -> None:
-        before = {replica: replica.last_task for replica in self.scheduler.replicas}
-        for action in self.scheduler.decide(time.monotonic()):
+        now = time.monotonic()
+        for action in self.scheduler.decide(now):
             replica, setup = action.replica, cast(Setup, action.replica.kind)
             if isinstance(action, Start):
                 window = max(
@@ -97,9 +97,8 @@ class Dispatcher:
                 )
             elif isinstance(action, Assign):
                 task, pieces = action.task, self.backlog.pieces(action.task)
-                prefill = self.costs[setup].prefill(task.held_after(before.get(replica)), task.prefix_tokens)
                 sequences = max(1, sum(len(piece.indices) for piece in pieces))
-                self._working[replica] = _Working((task.seconds + prefill) / sequences)
+                self._working[replica] = _Working((replica.free_at - now) / sequences)
                 self.pool.run(replica, self.backlog.rung(task), pieces)
             else:
                 self.pool.release(replica)
