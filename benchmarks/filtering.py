@@ -16,9 +16,9 @@ import time
 from pathlib import Path
 
 from lrmt.corpus.read import read_texts
+from lrmt.corpus.sentences import split_sentences
 from lrmt.environments import ensure_environment
 from lrmt.workbench import rules
-from lrmt.workbench.sentences import split_sentences
 
 DATA = Path(os.environ.get("LRMT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 RULES = rules.Rules()

@@ -10,7 +10,7 @@ import click
 
 from lrmt.errors import InputError, RunError
 
-COMMANDS = ("sweep", "train", "translate", "score", "report", "corpus", "recipe")
+COMMANDS = ("auto", "serve", "sweep", "train", "translate", "score", "report", "corpus", "review", "recipe")
 
 
 class _Commands(click.Group):

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from lrmt.config import validate
 from lrmt.corpus.files import File, Location
 from lrmt.corpus.read import Columns, Languages
+from lrmt.corpus.sentences import split_sentences
 from lrmt.corpus.splits import overlap_key
 from lrmt.corpus.write import write_corpus
 from lrmt.errors import InputError
@@ -26,7 +27,6 @@ from lrmt.workbench.duplicates import NONE, SKETCH_BYTES, first_equal, first_sim
 from lrmt.workbench.judge import Judge
 from lrmt.workbench.language_id import LanguageIdentifier
 from lrmt.workbench.rules import KEPT, PAIR_DEFAULTS, REASONS, Reason, Rules
-from lrmt.workbench.sentences import split_sentences
 from lrmt.workbench.sides import Sides, check_table_out
 from lrmt.workbench.spool import Spool
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from lrmt.corpus.sentences import split_sentences
 from lrmt.corpus.splits import overlap_key
 from lrmt.workbench.characters import Characters
 from lrmt.workbench.duplicates import SKETCH_BYTES, Hashes, combine, sketches
 from lrmt.workbench.language_id import LanguageIdentifier
 from lrmt.workbench.rules import KEPT, REASONS, Reason, Rules, broken_character_rules, broken_text_rules
-from lrmt.workbench.sentences import split_sentences
 from lrmt.workbench.spool import slices
 
 _BYTES_AT_ONCE = 1 << 17  # the arrays made from this much text stay in the CPU's cache

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lrmt.corpus.read import read_texts
+from lrmt.corpus.sentences import split_sentences
 from lrmt.workbench.judge import Judge
 from lrmt.workbench.language_id import LanguageIdentifier
 from lrmt.workbench.rules import PAIR_DEFAULTS, REASONS, Rules
-from lrmt.workbench.sentences import split_sentences
 
 
 def reasons(judge, **columns):

@@ -1,0 +1,1 @@
+"""Comparing methods on one corpus, and picking a winner."""

@@ -1,0 +1,1 @@
+"""The web app in which speakers build and check a corpus."""

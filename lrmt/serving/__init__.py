@@ -1,0 +1,1 @@
+"""Serving the winners of runs over HTTP."""
