@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,3 +55,29 @@ def lrmt_process():
         return subprocess.run(command, capture_output=True, text=True, **{"timeout": 600} | options)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The path of the system's Chromium."""
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH; .ci/install-programs installs it")
+    return program
+
+
+@pytest.fixture
+def browser(chromium):
+    """A Playwright browser that reaches loopback only.
+
+    It lasts one test, because Playwright holds an event loop in the main thread until it stops, and no
+    other can run there meanwhile. Start servers in a fixture of wider scope, or one named before this.
+    """
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    flags += ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium, args=flags)
+        yield launched
+        launched.close()
