@@ -1,0 +1,1 @@
+"""The one training loop of all neural models, on Ray Train and fed by Ray Data."""
