@@ -18,7 +18,7 @@ from lrmt.storage import Folder
 _TEXT = ("model", "engine", "dtype", "attention", "corpus", "language", "order", "hints", "limited_by")
 _TYPES = (
     dict.fromkeys((*_TEXT, "comet_signature"), pa.string())
-    | dict.fromkeys(("budget", "demonstration_tokens", "examples"), pa.int64())
+    | dict.fromkeys(("rank", "budget", "demonstration_tokens", "examples"), pa.int64())
     | {"comet": pa.float64()}
 )
 

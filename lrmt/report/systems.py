@@ -74,13 +74,36 @@ def systems_by_direction(results: Results) -> dict[str, list[System]]:
 
 
 def choose(systems: Iterable[System]) -> System | None:
-    """The best by dev chrF++, and of equals the one with the shortest prompt. Test scores never count."""
+    """The best by dev chrF++, and of equals the one with the shortest prompt. Test scores never count.
+
+    Of systems that are ranked by cost, only the cheapest within noise of their best is considered.
+    """
     systems = list(systems)
     entrants = [system for system in systems if not system.is_baseline] or systems
     able = [system for system in entrants if system.can_win]
     if judged := [system for system in able if system.dev]:
-        return max(judged, key=lambda system: (system.dev.value("chrf++"), -(system.cell.budget or 0)))
+        ranked = [system for system in judged if system.cell.rank is not None]
+        unranked = [system for system in judged if system not in ranked]
+        return max([*_cheapest_of_the_best(ranked), *unranked], key=_merit)
     return able[0] if len(able) == len(entrants) == 1 else None
+
+
+def beats_on_dev(challenger: System, holder: System) -> bool:
+    """Whether the 95% interval of their paired difference in chrF++ lies above zero."""
+    low, _ = (challenger.dev.estimate("chrf++") - holder.dev.estimate("chrf++")).interval
+    return low > 0
+
+
+def _cheapest_of_the_best(ranked: Sequence[System]) -> list[System]:
+    if not ranked:
+        return []
+    best = max(ranked, key=_merit)
+    close = (system for system in ranked if not beats_on_dev(best, system))
+    return [min(close, key=lambda system: (system.cell.rank, -_merit(system)[0]))]
+
+
+def _merit(system: System) -> tuple[float, int]:
+    return system.dev.value("chrf++") or 0.0, -(system.cell.budget or 0)
 
 
 def best_json(results: Results, systems: dict[str, list[System]]) -> dict[str, Any]:

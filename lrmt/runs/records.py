@@ -43,6 +43,8 @@ class Cell(Config):
     target_language: str
     split: Literal["dev", "test"]
     sentences: int
+    rank: int | None = None
+    """Among the methods of `lrmt auto`, 0 for the cheapest to run. A dearer one must win beyond noise."""
 
     # Where the cell stands in a sweep's grid.
     model: str | None = None
@@ -70,6 +72,8 @@ def direction_name(source: str, target: str) -> str:
     return f"{source}-{target}"
 
 
+SENTENCE_SECONDS = b"seconds_a_sentence"
+"""In the metadata of a row file."""
 ROW_SCHEMA = pa.schema(
     [
         ("cell", pa.string()),
@@ -94,11 +98,16 @@ def make_rows(
     sources: Sequence[str],
     references: Sequence[str],
     translations: Sequence[Translation],
+    seconds: float | None = None,
 ) -> pa.Table:
+    """`seconds` is how long one loaded translator took over them."""
     rows = [
         {"cell": cell_id, "index": index, "source": source, "reference": reference, **vars(translation)}
         for index, source, reference, translation in zip(
             indices, sources, references, translations, strict=True
         )
     ]
-    return pa.Table.from_pylist(rows, ROW_SCHEMA)
+    table = pa.Table.from_pylist(rows, ROW_SCHEMA)
+    if seconds is None or not rows:
+        return table
+    return table.replace_schema_metadata({SENTENCE_SECONDS: f"{seconds / len(rows):.3e}"})

@@ -42,12 +42,14 @@ class Piece:
     repeat: int
     indices: Sequence[int]
 
-    def commit(self, run: Run, query_set: QuerySet, translations: Sequence[Translation]) -> list[str]:
+    def commit(
+        self, run: Run, query_set: QuerySet, translations: Sequence[Translation], seconds: float | None = None
+    ) -> list[str]:
         sources, references = (
             [texts[at] for at in self.indices]
             for texts in (query_set.data.sources, query_set.data.references)
         )
-        return run.commit(make_rows(self.cell_id, self.indices, sources, references, translations))
+        return run.commit(make_rows(self.cell_id, self.indices, sources, references, translations, seconds))
 
 
 @dataclass
@@ -101,6 +103,7 @@ class EngineReplica:
             groups[query_set] = list(made)
         results: list[dict[int, Translation]] = [{} for _ in pieces]
         progress, reported_at = Progress(), time.monotonic()
+        began = reported_at
         for request, completion in self._stream(groups.values(), pieces, results):
             number, index = places.pop(request)
             piece, asked = pieces[number], context.query_sets[pieces[number].query_set]
@@ -116,8 +119,9 @@ class EngineReplica:
             )
             progress.error = translation.error if translation.is_retryable else progress.error
             if len(results[number]) == len(piece.indices):
+                seconds = (time.monotonic() - began) * len(piece.indices) / sum(map(len, results))
                 progress.files[piece.cell_id] = piece.commit(
-                    context.run, asked, [results[number][at] for at in piece.indices]
+                    context.run, asked, [results[number][at] for at in piece.indices], seconds
                 )
                 progress.final[piece.cell_id] = [
                     at for at, one in results[number].items() if not one.is_retryable

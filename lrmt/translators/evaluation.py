@@ -1,5 +1,6 @@
 """Running a translator over a dev or test set, as a cell of a run."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,6 +52,7 @@ def evaluate(
         sources, references = (
             [texts[index] for index in missing] for texts in (data.sources, data.references)
         )
-        translations = (translator or spec.load(run.folder)).translate(sources, data.source, data.target)
-        run.commit(make_rows(cell.id, missing, sources, references, translations))
+        loaded, began = translator or spec.load(run.folder), time.monotonic()
+        translations = loaded.translate(sources, data.source, data.target)
+        run.commit(make_rows(cell.id, missing, sources, references, translations, time.monotonic() - began))
     return cell

@@ -30,6 +30,10 @@ class Spec(Config):
         """The files and directories that `load` reads, so that another run can take a copy."""
         return []
 
+    def located(self, folder: Folder) -> "tuple[Spec, Folder]":
+        """The spec that does the work, and the folder that its files are relative to."""
+        return self, folder
+
 
 def parse_spec(settings: Any) -> Spec:
     known = [module.name for module in pkgutil.iter_modules(kinds.__path__)]
