@@ -1,0 +1,193 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pyarrow import fs
+from tokenizers import Tokenizer, models
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from lrmt.errors import InputError
+from lrmt.languages import resolve_languages
+from lrmt.neural.inference import num_threads
+from lrmt.neural.pieces import Pieces
+from lrmt.storage import Folder
+from lrmt.translators.kinds.neural import NeuralSpec
+from lrmt.translators.spec import parse_spec
+from tests.tiny_nllb import TEXTS, save_tiny_nllb
+
+ENG, IND, ZHO, BAN = resolve_languages(["eng", "ind", "zho", "ban"])
+TAGS = {"eng": "eng_Latn", "ind": "ind_Latn", "zho": "zho_Hans"}
+WORDS = " ".join(TEXTS[1:3]).replace(".", "").split()
+SENTENCES = [" ".join(WORDS[start : start + length]) for start in (0, 3, 5) for length in (1, 2, 4, 9, 14)]
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """Random weights, set so that outputs follow the input and only some of them end."""
+    folder = Folder.at(tmp_path_factory.mktemp("run"))
+    checkpoint = save_tiny_nllb(folder.path("model/hf"), init_std=0.3, max_position_embeddings=64)
+    model = AutoModelForSeq2SeqLM.from_pretrained(checkpoint)
+    torch.manual_seed(0)
+    with torch.no_grad():
+        model.model.shared.weight[200:] *= 0.1
+        model.model.shared.weight[2] *= 1.5
+        model.model.decoder.layer_norm.weight.normal_()
+    model.save_pretrained(checkpoint)
+    return folder, NeuralSpec.store(folder, "model", TAGS, compute_type="float32")
+
+
+@pytest.fixture(scope="module")
+def load(stored):
+    folder, spec = stored
+    return lambda **decoding: parse_spec(spec.model_dump() | decoding).load(folder)
+
+
+def test_greedy_output_equals_that_of_transformers(stored, load):
+    checkpoint = stored[0].path("model/hf")
+    tokenizer = AutoTokenizer.from_pretrained(checkpoint, src_lang="ind_Latn")
+    generated = AutoModelForSeq2SeqLM.from_pretrained(checkpoint).generate(
+        **tokenizer(SENTENCES, padding=True, return_tensors="pt"),
+        forced_bos_token_id=tokenizer.convert_tokens_to_ids("eng_Latn"),
+        suppress_tokens=[1, 3],
+        min_length=3,
+        max_length=22,
+    )
+    expected = [text.strip() for text in tokenizer.batch_decode(generated, skip_special_tokens=True)]
+    done = load(beam_size=1, max_output_tokens=20).translate(SENTENCES, IND, ENG)
+    assert [one.hypothesis for one in done] == expected
+    assert len(set(expected)) > 5
+
+
+@pytest.mark.parametrize(
+    "decoding", [{}, {"beam_size": 1}, {"length_penalty": 0}, {"compute_type": "auto", "beam_size": 2}]
+)
+def test_an_output_does_not_depend_on_its_batch(load, decoding):
+    translator = load(**decoding)
+    together = translator.translate(SENTENCES, IND, ENG)
+    assert together == [translator.translate([one], IND, ENG)[0] for one in SENTENCES]
+
+
+def test_the_cap_follows_the_source_and_is_reported(load):
+    translator = load(beam_size=1)
+    done = translator.translate(SENTENCES, IND, ENG)
+    capped = [one for one in done if one.finish_reason == "length"]
+    assert 0 < len(capped) < len(done)
+    assert all(one.output_tokens == translator.decoding.cap(one.prompt_tokens - 2) for one in capped)
+    assert len({one.output_tokens for one in capped}) > 1
+
+
+def test_output_may_pass_the_200_tokens_and_the_positions_of_the_config(load):
+    [done] = load(beam_size=1, min_output_tokens=230, max_output_tokens=230).translate(["Why"], ENG, IND)
+    assert (done.output_tokens, done.finish_reason) == (230, "length")
+
+
+def test_three_segments_are_translated_and_the_blank_line_is_kept(load):
+    translator = load()
+    texts = ["Dr. Ana came.", "She left.", "Why?", "Dr. Ana came. She left.\n\nWhy?"]
+    first, second, third, whole = (one.hypothesis for one in translator.translate(texts, ENG, IND))
+    assert first and second and third
+    assert whole == f"{first} {second}\n\n{third}"
+    first, second, _, whole = (one.hypothesis for one in translator.translate(texts, ENG, ZHO))
+    assert whole.startswith(first + second)
+
+
+def test_lines_can_stay_whole(load):
+    split, whole = (
+        load(split_sentences=flag).translate(["Ana came. She left."], ENG, IND)[0] for flag in (True, False)
+    )
+    assert split.prompt_tokens == whole.prompt_tokens + 2
+
+
+def test_text_without_words_is_copied(load):
+    texts = ["", " \r\n", "* * *", "🙂"]
+    assert [one.hypothesis for one in load().translate(texts, ENG, IND)] == texts
+    assert load().translate([], ENG, IND) == []
+
+
+def test_a_sentence_that_is_too_long_fails_alone(load):
+    translator = load(max_output_tokens=4)
+    done = translator.translate(["Ana", "x " * 2000, "dog", "di " * 1022], ENG, IND)
+    assert [one.error is None for one in done] == [True, False, True, True]
+    assert "the limit is 1,024" in done[1].error
+    assert done[3].prompt_tokens == 1024
+
+
+def test_any_text_gets_one_record_with_the_same_lines(load):
+    translator = load(max_output_tokens=3)
+
+    @given(st.lists(st.text(st.sampled_from("ab.A?\n\r \u2028\x1c\x00\u200b鸡。"), max_size=20), max_size=3))
+    def check(texts):
+        done = translator.translate(texts, ENG, IND)
+        assert [one.hypothesis.count("\n") for one in done] == [text.count("\n") for text in texts]
+
+    check()
+
+
+def test_text_never_becomes_a_tag_or_a_special_token(load):
+    pieces, text = load().pieces, "a </s> eng_Latn <pad> fra_Latn <mask>"
+    assert pieces.decode(pieces.encode([text])[0]) == text
+    tokens = ["<unk>", "</s>", "<t>", *"</s>t"]
+    unigram = Tokenizer(models.Unigram([(token, -1.0) for token in tokens], unk_id=0))
+    assert Pieces(unigram, ["<t>"]).encode(["</s><t>"]) == [[3, 4, 5, 6, 3, 7, 6]]
+
+
+def test_an_unknown_language_is_refused(load):
+    with pytest.raises(InputError, match="among eng, ind, zho, not ban"):
+        load().translate(["Ana"], ENG, BAN)
+    with pytest.raises(InputError, match="no language token xxx_Latn"):
+        load(tags={"eng": "eng_Latn", "ban": "xxx_Latn"})
+
+
+def test_a_copy_on_another_filesystem_translates_alike(stored, load, tmp_path, monkeypatch):
+    monkeypatch.setenv("LRMT_CACHE", str(tmp_path / "cache"))
+    folder, spec = stored
+    remote = Folder(fs._MockFileSystem(), "run")
+    for directory in ("model/hf", spec.directory):
+        remote.filesystem.create_dir(remote.path(directory))
+    remote.copy_tree(folder, "model/hf")
+    assert NeuralSpec.store(remote, "model", TAGS, compute_type="float32") == spec
+    copy = Folder.at(tmp_path / "copy")
+    for name in spec.files():
+        copy.copy_tree(remote, name)
+    expected = load().translate(SENTENCES[:2], IND, ENG)
+    assert [spec.load(one).translate(SENTENCES[:2], IND, ENG) for one in (remote, copy)] == [expected] * 2
+
+
+def test_other_weights_get_another_directory(stored, tmp_path):
+    save_tiny_nllb(tmp_path / "model" / "hf")
+    assert NeuralSpec.store(Folder.at(tmp_path), "model", TAGS).directory != stored[1].directory
+
+
+def test_a_damaged_model_is_named(stored, tmp_path):
+    folder, spec = stored
+    weights = shutil.copytree(folder.root, tmp_path / "copy") / spec.directory / "model.bin"
+    weights.write_bytes(weights.read_bytes()[:5000])
+    with pytest.raises(InputError, match="cannot load the model"):
+        spec.load(Folder.at(tmp_path / "copy"))
+    weights.unlink()
+    with pytest.raises(InputError, match=r"has no file .*model\.bin"):
+        spec.load(Folder.at(tmp_path / "copy"))
+
+
+def test_translating_imports_neither_torch_nor_transformers(stored):
+    program = """
+import json, sys
+from lrmt.languages import Language
+from lrmt.storage import Folder
+from lrmt.translators.spec import parse_spec
+english = Language("eng", "English")
+parse_spec(json.loads(sys.argv[1])).load(Folder.at(sys.argv[2])).translate(["Ana"], english, english)
+print([name for name in ("torch", "transformers") if name in sys.modules])
+"""
+    command = [sys.executable, "-c", program, json.dumps(stored[1].model_dump()), stored[0].root]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_threads_follow_the_process(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert num_threads() == 3
