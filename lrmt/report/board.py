@@ -1,13 +1,14 @@
 """The leaderboard: the leading systems of each direction, beside the copy baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from lrmt.languages import resolve_language
 from lrmt.metrics.comet_languages import outside_encoder
 from lrmt.metrics.significance import RESAMPLES, Estimate
-from lrmt.report.results import METRICS, grouped
+from lrmt.report.facts import Facts, facts_of, size_label
+from lrmt.report.results import METRICS, Results, grouped
 from lrmt.report.systems import BASELINE, System, choose
 from lrmt.report.tables import Column, Row, Table, number
 from lrmt.runs.records import Cell
@@ -22,6 +23,13 @@ class Entry:
     system: System
     run: str | None = None
     """Named only where a board has several."""
+    facts: Facts = Facts()  # noqa: RUF009
+
+
+def entries_of(results: Results, systems: Iterable[Sequence[System]], run: str | None = None) -> list[Entry]:
+    """The leading systems of each direction."""
+    leading = [system for entrants in systems for system in shortlist(entrants)]
+    return [Entry(one, run, facts) for one, facts in zip(leading, facts_of(results, leading), strict=True)]
 
 
 def shortlist(systems: Sequence[System]) -> list[System]:
@@ -57,10 +65,14 @@ def board(entries: Sequence[Entry], winners: Sequence[System], metrics: Sequence
         Column.p_value("over_copy_p", "Against copying"),
         Column.interval("Δ chrF++", "over_winner", group=against),
         Column.p_value("over_winner_p", against),
+        Column("Sentences/s", lambda row: _speed_label(row["sentences_a_second"])),
+        Column("Size", lambda row: size_label(row["bytes"])),
+        Column.text("Licence", "licence"),
     ]
     caption = (
-        "★ won on dev chrF++. Test scores are means over a system's repeats. Brackets are 95% intervals "
-        f"and p is two-sided, from {RESAMPLES:,} paired bootstrap resamples of test sentences and repeats."
+        f"{_star_note(rows)} Test scores are means over a system's repeats. Brackets are 95% intervals "
+        f"and p is two-sided, from {RESAMPLES:,} paired bootstrap resamples of test sentences and repeats. "
+        "Speed is of one loaded translator on the test set, on the run's hardware."
     )
     if any(row["comet_outside_encoder"] for row in rows):
         caption += f" {OUTSIDE_NOTE}"
@@ -108,7 +120,7 @@ def brief(table: Table, rows: Sequence[Row]) -> Table:
         ),
         Column.number("Copies", "copy_rate", "{:.0f}%"),
     ]
-    notes = ["★ won on dev chrF++.", *[OUTSIDE_NOTE] * any(row["comet_outside_encoder"] for row in rows)]
+    notes = [_star_note(rows), *[OUTSIDE_NOTE] * any(row["comet_outside_encoder"] for row in rows)]
     return Table(table.name, table.title, columns, rows, " ".join(notes))
 
 
@@ -159,6 +171,16 @@ def _rank(entry: Entry, leaders: Sequence[System]) -> tuple[int, bool, float]:
     return place, system.is_baseline, -(system.dev.value("chrf++") or 0)
 
 
+def _star_note(rows: Sequence[Row]) -> str:
+    if any(row.get("rank") is not None for row in rows):
+        return "★ won on dev chrF++, where a dearer system must lead by more than noise."
+    return "★ won on dev chrF++."
+
+
+def _speed_label(speed: float | None) -> str:
+    return number(speed, "{:,.0f}" if (speed or 0) >= 10 else "{:.2g}")
+
+
 def _marked_label(row: Row) -> str:
     return "★ " * row["is_winner"] + row["system"] + ("" if row["is_complete"] else " (incomplete)")
 
@@ -190,4 +212,5 @@ def _row(entry: Entry, baseline: System | None, leaders: Sequence[System]) -> Ro
         row |= {"cell": test.members[0].cell.id, "repeats": len(test)}
         row |= {key: test.total(key) for key in ("sentences", "failed", "empty", "copied", "capped")}
         row |= {key: test.mean(key) for key in ("copy_rate", "mean_output_tokens", "length_ratio")}
-    return row
+    rank = {} if system.cell.rank is None else {"rank": system.cell.rank}
+    return row | rank | entry.facts.as_row()

@@ -9,6 +9,7 @@ from lrmt.report import board as boards
 from lrmt.report.notices import warnings_of
 from lrmt.report.page import render, render_page
 from lrmt.report.results import METRICS, Results, Scored, grouped
+from lrmt.report.samples import samples_across
 from lrmt.report.systems import System, choose, describe, systems_by_direction
 from lrmt.report.tables import Column, Table
 from lrmt.runs.folder import MANIFEST, Run
@@ -69,10 +70,9 @@ def compare_runs(runs: Sequence[Location], out: Location | None = None) -> Compa
     folder = _destination(out, opened[0].folder, list(results))
     systems = {name: systems_by_direction(one) for name, one in results.items()}
     entries = [
-        boards.Entry(system, name)
-        for name, directions in systems.items()
-        for entrants in directions.values()
-        for system in boards.shortlist(entrants)
+        entry
+        for name, one in results.items()
+        for entry in boards.entries_of(one, systems[name].values(), name)
     ]
     shown, winners, notes = _merge(entries)
     metrics = [metric for metric in METRICS if any(metric in one.metrics for one in results.values())]
@@ -86,7 +86,15 @@ def compare_runs(runs: Sequence[Location], out: Location | None = None) -> Compa
     ]
     manifests = {name: one.run.manifest() for name, one in results.items()}
     outputs = boards.outputs_table(table)
-    body = render("board.html", warnings=[*notes, *warnings], board=table, outputs=outputs, runs=manifests)
+    samples = samples_across(results, shown, winners)
+    body = render(
+        "board.html",
+        warnings=[*notes, *warnings],
+        board=table,
+        outputs=outputs,
+        samples=samples,
+        runs=manifests,
+    )
     folder.write_bytes(BOARD, render_page(f"Leaderboard: {', '.join(results)}", body).encode())
     short = boards.terminal_table(table)
     tests = [column for column in table.columns if column.group.endswith("★")]

@@ -10,6 +10,7 @@ import yaml
 from lrmt.report import sweep_tables
 from lrmt.report.board import brief, leading_rows, outputs_table
 from lrmt.report.curves import Curve, find_curves
+from lrmt.report.learning_curve import write_learning_curve
 from lrmt.report.page import render, render_page
 from lrmt.report.results import METRICS, Results, grouped
 from lrmt.report.samples import samples_of
@@ -50,6 +51,7 @@ def write_report(
         summaries=summaries,
         analyses=list(filter(None, analyses)),
         added=added,
+        learning=write_learning_curve(folder, manifest),
         samples=list(filter(None, (samples_of(results, entrants, curves) for entrants in systems.values()))),
         signatures=_signatures(results),
         settings={key: _as_yaml(manifest.get(key)) for key in ("config", "data", "versions", "hardware")},

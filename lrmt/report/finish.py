@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from lrmt.report.board import Entry, board, is_outside_encoder, shortlist, terminal_table
+from lrmt.report.board import board, entries_of, is_outside_encoder, terminal_table
 from lrmt.report.document import write_report
 from lrmt.report.notices import warnings_of
 from lrmt.report.results import Results, Scored
@@ -71,7 +71,7 @@ def _write(results: Results) -> RunResult:
     folder.write_table(SCORES, scores)
     systems = systems_by_direction(results)
     folder.write_json(BEST, best_json(results, systems))
-    entries = [Entry(system) for entrants in systems.values() for system in shortlist(entrants)]
+    entries = entries_of(results, systems.values())
     winners = list(filter(None, map(choose, systems.values())))
     table = board(entries, winners, results.metrics)
     warnings = warnings_of(results, systems)

@@ -66,6 +66,7 @@ def run_sweep(
         run.record(
             demonstrations=sorted({spec["demonstrations"] for spec in grid.translators.values()} - {None})
         )
+        run.record(models={subject.model.name: subject.facts() for subject in subjects})
         record_seen(run.folder, set().union(*(rungs[0].ladder.seen for rungs in grid.ladders)))
         baseline = [evaluate(run, "copy", CopySpec(), data_set) for data_set in sets]
         _list_cells(run, grid, baseline)

@@ -7,6 +7,7 @@ from lrmt.engines.openai_api import check_credentials
 from lrmt.prompts.tokenizer import ChatTokenizer
 from lrmt.storage import Folder
 from lrmt.sweep.config import SweepConfig
+from lrmt.translators.licences import read_licence
 from lrmt.translators.model import Model
 from lrmt.translators.setup import window_of
 
@@ -27,6 +28,13 @@ class Subject:
         model = model.pinned(origin)
         card = None if model.is_remote else model.card(origin)
         return cls(model, origin, card, model.chat_tokenizer(origin, config.templates.system_message()))
+
+    def facts(self) -> dict[str, object]:
+        """For the report. The weights are counted at 16 bits, as models are published."""
+        if self.card is None:
+            return {}
+        licence = read_licence(self.model.name, self.model.hub_revision)
+        return {"licence": licence, "bytes": 2 * self.card.num_parameters}
 
     @property
     def window(self) -> int:
