@@ -1,28 +1,80 @@
 """What every training recipe has in common."""
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from lrmt.config import validate
 from lrmt.errors import InputError, suggest
 from lrmt.runs.folder import Run
-from lrmt.runs.records import Cell
+from lrmt.runs.records import Cell, direction_name
 from lrmt.training import methods
-from lrmt.training.data import DataRecipe, TrainingData
-from lrmt.translators.spec import Spec
+from lrmt.training.data import LOCATIONS, Bitexts, DataRecipe, TrainingData, read_data
+from lrmt.translators.kinds.phrase import StatisticalSpec
+from lrmt.translators.spec import Spec, parse_spec
+
+MODEL = "model"
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A system that a recipe made."""
+
+    method: str
+    """Its name in the report."""
+    spec: Spec
+    directions: Sequence[str]
+
+    def to_json(self) -> dict[str, Any]:
+        spec = self.spec.model_dump(mode="json")
+        if isinstance(self.spec, StatisticalSpec):  # it names its method and direction itself
+            return spec
+        return {"method": self.method, "spec": spec, "directions": list(self.directions)}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Trained":
+        spec = parse_spec(stored.get("spec", stored))
+        if isinstance(spec, StatisticalSpec):
+            return cls(spec.kind, spec, [direction_name(spec.source, spec.target)])
+        return cls(stored["method"], spec, stored["directions"])
 
 
 class TrainingRecipe(DataRecipe):
     method: str
 
-    def fit(self, data: TrainingData, run: Run) -> Sequence[Spec]:
-        """Train, and store under model/. Gives the spec from source to target, and the one back."""
+    may_change: ClassVar[frozenset[str]] = frozenset(LOCATIONS)
+    """The settings that may differ when a folder's training is taken up again."""
+
+    def read(self) -> Bitexts:
+        data = read_data(self)
+        return Bitexts([data], data.notes)
+
+    def resolved(self, earlier: Mapping[str, Any]) -> Self:
+        """With whatever depends on the cluster decided, as in the folder's `earlier` config if it has one."""
+        return self
+
+    def directions_of(self, data: Bitexts) -> list[TrainingData]:
+        return data.directions
+
+    def fit(self, data: Bitexts, run: Run, name: str = MODEL, /) -> list[Trained]:
+        """Train or resume, and store under `name`."""
         raise NotImplementedError
+
+    def as_scored(self, system: Trained) -> Trained:
+        """A stored system, with the settings that need no training as they are now."""
+        return system
 
     def add_to_report(self, run: Run, cells: Sequence[Cell]) -> None:
         """Tables that are particular to the method."""
+
+    def changes(self, earlier: Mapping[str, Any]) -> list[str]:
+        """The settings that differ from a stored config. One that it lacks had its default then."""
+        now = self.model_dump(mode="json")
+        changed = self.model_dump(exclude_defaults=True).keys() - earlier.keys()
+        changed |= {key for key in now if key in earlier and now[key] != earlier[key]}
+        return [key for key in now if key in changed - self.may_change]
 
 
 def parse_recipe(settings: dict[str, Any], origin: str) -> TrainingRecipe:

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from lrmt.runs.folder import Run
-from lrmt.runs.records import direction_name
 from lrmt.statistical.prepared import Prepared
 from lrmt.statistical.segments import System
-from lrmt.training.data import TrainingData
-from lrmt.training.recipe import TrainingRecipe
+from lrmt.training.data import Bitexts, TrainingData
+from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
 from lrmt.translators.evaluation import evaluate
 from lrmt.translators.kinds.phrase import StatisticalSpec, StatisticalTranslator
-from lrmt.translators.spec import Spec
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +25,9 @@ class StatisticalRecipe(TrainingRecipe):
         """The systems on more text, with whatever was tuned kept as it is."""
         return self.systems(text, data)
 
-    def fit(self, data: TrainingData, run: Run) -> Sequence[Spec]:
+    def fit(self, bitexts: Bitexts, run: Run, name: str = MODEL) -> list[Trained]:
+        """The files are named by their content, so they need no folder of their own."""
+        (data,) = bitexts.pairs
         text = Prepared.of(data.train, data.lexicon, data.monolingual)
         systems = tuned = self.systems(text, data)
         if data.is_dev_held_out:
@@ -36,10 +36,10 @@ class StatisticalRecipe(TrainingRecipe):
             systems = self.retrained(text, data, tuned)
             run.add_notes("The stored model learned the dev pairs last; dev scores are from before that.")
         run.add_notes(*text.notes())
-        specs = []
-        for is_reversed, system, unexposed in zip((False, True), systems, tuned, strict=True):
-            dev = data.evaluation_set("dev", is_reversed)
-            specs.append(self.spec_class.store(run.folder, system, dev.source, dev.target))
-            translator = StatisticalTranslator(unexposed, direction_name(dev.source.code, dev.target.code))
-            evaluate(run, self.method, specs[-1], dev, translator)
-        return specs
+        trained = []
+        for direction, system, unexposed in zip(bitexts.directions, systems, tuned, strict=True):
+            spec = self.spec_class.store(run.folder, system, direction.source, direction.target)
+            translator = StatisticalTranslator(unexposed, direction.name)
+            evaluate(run, self.method, spec, direction.evaluation_set("dev"), translator)
+            trained.append(Trained(self.method, spec, [direction.name]))
+        return trained

@@ -1,0 +1,36 @@
+"""The presets and language groups of presets.yaml."""
+
+from pathlib import Path
+from typing import Any
+
+from lrmt.config import read_recipe
+from lrmt.errors import InputError, suggest
+
+FILE = Path(__file__).with_suffix(".yaml")
+METHODS = ("bilingual", "multilingual")
+RIVALS = ({"steps", "epochs", "minutes"}, {"batch_tokens", "batch_sentences"})
+"""Giving one key of a set cancels the preset's others: `steps=9000` is not cut short by its time limit."""
+
+
+def with_preset(settings: dict[str, Any], name: str, method: str) -> dict[str, Any]:
+    preset = _entry("presets", name)
+    values = {
+        key: value for key, value in (preset | (preset.get(method) or {})).items() if key not in METHODS
+    }
+    for rivals in RIVALS:
+        if any(settings.get(key) is not None for key in rivals):
+            values = {key: value for key, value in values.items() if key not in rivals}
+    if isinstance(settings.get("decoding"), dict):
+        settings = settings | {"decoding": values.get("decoding", {}) | settings["decoding"]}
+    return values | settings
+
+
+def group_languages(name: str) -> list[str]:
+    return _entry("groups", name)
+
+
+def _entry(section: str, name: str) -> Any:
+    entries = read_recipe(FILE)[section]
+    if name not in entries:
+        raise InputError(f"unknown {section.removesuffix('s')} '{name}'; {suggest(name, entries)}")
+    return entries[name]

@@ -1,0 +1,52 @@
+# Settings for training from scratch. A recipe's own keys override its preset.
+presets:
+  # For a few thousand pairs and no GPU.
+  cpu:
+    encoder_layers: 2
+    decoder_layers: 2
+    width: 128
+    ffn_width: 512
+    heads: 4
+    vocabulary: 2000
+    batch_tokens: 3000
+    # What the multilingual method changes.
+    multilingual:
+      temperature: 5
+
+  # The sizes, dropout and batches are those of Maillard et al. (2023). The paper gives none of the rest.
+  bilingual:
+    encoder_layers: 6
+    decoder_layers: 6
+    width: 512
+    heads: 8
+    dropout: 0.3
+    batch_tokens: 130000
+    shared_model: false
+    minutes: 720
+    ffn_width: 2048
+    vocabulary: 4000
+    learning_rate: 0.001
+    warmup_steps: 400
+    eval_steps: 50
+    average_checkpoints: 5
+
+  multilingual:
+    encoder_layers: 12
+    decoder_layers: 12
+    width: 1024
+    heads: 8
+    dropout: 0.1
+    batch_tokens: 524000
+    minutes: 2880
+    ffn_width: 4096
+    vocabulary: 32000
+    temperature: 5
+    learning_rate: 0.001
+    warmup_steps: 4000
+    eval_steps: 250
+    average_checkpoints: 5
+
+# The paper's groups, the pivot first.
+groups:
+  italic: [eng, fur, lij, lmo, scn, srd, vec, cat, ita, spa]
+  indo-aryan: [eng, bho, hne, kas_Deva, mag, hin, ben]

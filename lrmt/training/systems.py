@@ -1,0 +1,73 @@
+"""Training a recipe's systems once, and scoring them as cells of a run."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lrmt.errors import InputError
+from lrmt.languages import Language
+from lrmt.runs.folder import Run
+from lrmt.runs.records import Cell, Translation
+from lrmt.storage import Folder
+from lrmt.training.data import Bitexts, TrainingData
+from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
+from lrmt.translators.evaluation import evaluate, spec_key
+from lrmt.translators.kinds.copy import CopySpec
+from lrmt.translators.spec import Spec, Translator
+
+TRAINED = "trained.json"
+"""The systems of a training; written last, so it marks a finished one."""
+
+
+def is_trained(folder: Folder, name: str = MODEL) -> bool:
+    return folder.exists(f"{name}/{TRAINED}")
+
+
+def trained_systems(recipe: TrainingRecipe, data: Bitexts, run: Run, name: str = MODEL) -> list[Trained]:
+    """Those stored under `name`, which are trained first if they are not there."""
+    if not is_trained(run.folder, name):
+        run.folder.write_json(f"{name}/{TRAINED}", [one.to_json() for one in recipe.fit(data, run, name)])
+    return [recipe.as_scored(Trained.from_json(one)) for one in run.folder.read_json(f"{name}/{TRAINED}")]
+
+
+def refuse_changes(
+    where: str, earlier: Mapping[str, Any], recipe: TrainingRecipe, data: Mapping[str, Any]
+) -> None:
+    """`earlier` has the `config` and the `data` that the training at `where` began with."""
+    parts = dict.fromkeys([*data, *earlier["data"]])
+    changed = recipe.changes(earlier["config"])
+    changed = changed or [f"{key} data" for key in parts if data.get(key) != earlier["data"].get(key)]
+    if changed:
+        raise InputError(f"{where} was trained with other settings ({changed[0]}); choose another --out")
+
+
+def score_systems(run: Run, systems: Sequence[Trained], directions: Iterable[TrainingData]) -> list[Cell]:
+    """Each system on the dev and test sets of its directions, beside the copy baseline."""
+    cells, translators = [], [_OnDemand(system.spec, run.folder) for system in systems]
+    for direction in directions:
+        entrants = [
+            one for one in zip(systems, translators, strict=True) if direction.name in one[0].directions
+        ]
+        for sentences in (direction.evaluation_set("dev"), direction.evaluation_set("test")):
+            if entrants and sentences.sources:
+                cells.append(evaluate(run, "copy", CopySpec(), sentences))
+                cells += [evaluate(run, one.method, one.spec, sentences, loaded) for one, loaded in entrants]
+    return cells
+
+
+def set_cells(run: Run, cells: Sequence[Cell], systems: Iterable[Trained]) -> None:
+    specs = (CopySpec(), *(system.spec for system in systems))
+    run.set_cells(cells, {spec_key(spec): spec.model_dump(mode="json") for spec in specs})
+
+
+@dataclass
+class _OnDemand:
+    """Loads once for all directions, and not at all if their translations are stored."""
+
+    spec: Spec
+    folder: Folder
+    translator: Translator | None = None
+
+    def translate(self, texts: Sequence[str], source: Language, target: Language) -> list[Translation]:
+        self.translator = self.translator or self.spec.load(self.folder)
+        return self.translator.translate(texts, source, target)
