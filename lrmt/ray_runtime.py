@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import tempfile
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+
+from lrmt.errors import InputError
+from lrmt.storage import Folder
 
 # Read when Ray is imported or starts its processes.
 EMBEDDED_ENVIRONMENT = {
@@ -23,6 +27,7 @@ EMBEDDED_ENVIRONMENT = {
 }
 WORKER_ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"  # in the head's home folder, where `ray up` puts it
+WITNESS = ".witness"
 
 
 @dataclass(frozen=True)
@@ -85,6 +90,30 @@ def max_gpus() -> int:
     """The GPUs that the cluster has, or can grow to."""
     choices = running_nodes(), autoscaler_node_types()
     return max(sum(node.amount("GPU") * node.count for node in nodes) for nodes in choices)
+
+
+def check_shared(folder: Folder) -> bytes:
+    """Refuse a folder that some running node cannot see. Returns the mark by which later nodes check it."""
+    import ray
+
+    mark = uuid.uuid4().hex.encode()
+    folder.write_bytes(WITNESS, mark)
+    here = ray.get_runtime_context().get_node_id()
+    others = [node.node_id for node in running_nodes() if node.node_id and node.node_id != here]
+    for check in [ray.remote(require_mark).options(**on_node(node)).remote(folder, mark) for node in others]:
+        try:
+            ray.get(check)
+        except ray.exceptions.RayError as error:  # a node that has just died needs no folder
+            if isinstance(cause := getattr(error, "cause", None), InputError):
+                raise cause from None
+    return mark
+
+
+def require_mark(folder: Folder, mark: bytes) -> None:
+    if not folder.exists(WITNESS) or folder.read_bytes(WITNESS) != mark:
+        raise InputError(
+            f"{folder} is not visible from every node; give --out a shared disk or a bucket (s3://...)"
+        )
 
 
 def _head_config() -> dict[str, Any]:

@@ -55,7 +55,7 @@ class LoopSettings(Config):
     eval_steps: PositiveInt = 500
     """Steps between two dev scores. Each comes with a checkpoint."""
     select_by: Literal["loss", "chrf++", "last"] = "loss"
-    """What makes a checkpoint good: its dev loss, the chrF++ of its greedy dev translations, or being late."""
+    """What makes a checkpoint good: its dev loss, the chrF++ of greedy dev translations, or being late."""
     chrf_sentences: PositiveInt = 200
     """How many dev sentences are translated for that."""
     patience: PositiveInt | None = 10
