@@ -16,6 +16,9 @@ class Learner(Protocol):
     def encode(self, rows: Sequence[Row], seed: int | None) -> list[Example]:
         """The same rows and seed give the same examples, perhaps several a row. No seed, no noise."""
 
+    def decode(self, ids: Sequence[int]) -> str:
+        """A target's text, without its tag and end token."""
+
     def build(self) -> "Network":
         """The model before training, on the CPU, drawn from torch's global seed."""
 

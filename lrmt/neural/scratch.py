@@ -88,6 +88,9 @@ class ScratchLearner:
                 )
         return examples
 
+    def decode(self, ids: Sequence[int]) -> str:
+        return _load(self.tokenizer_json)[0].decode(list(ids))
+
     def _vary(self, row: Row, random: Random, is_noisy: bool) -> list[Words]:
         if row.kind == "denoising":
             return [masked(split_words(row.target), random)]

@@ -42,6 +42,8 @@ class LoopSettings(Config):
     temperature: PositiveFloat = 1.0
     """Each direction and kind of row is drawn in proportion to its size to the power 1/temperature."""
 
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """Muon needs whole matrices, so it does not go with FSDP."""
     learning_rate: PositiveFloat = 5e-4
     schedule: Literal["inverse-sqrt", "linear"] = "inverse-sqrt"
     warmup_steps: NonNegativeInt = 1000
