@@ -24,9 +24,11 @@ _API = {
     "load_translator": "lrmt.translators.winner",
     "report_run": "lrmt.report.finish",
     "plan_sweep": "lrmt.sweep.plan",
+    "run_auto": "lrmt.auto.run",
     "run_sweep": "lrmt.sweep.run",
     "score_files": "lrmt.metrics.score",
     "score_translations": "lrmt.metrics.score",
+    "serve": "lrmt.serving.server",
     "train": "lrmt.training.run",
     "translate_nbest": "lrmt.translators.kinds.phrase",
 }
