@@ -36,7 +36,8 @@ def publish(run: Run, config: AutoConfig, data: TrainingData, journal: Journal) 
     shared = {key: fingerprint(one.sources, one.references) for key, one in sets.items()}
     if not (entrants := gather(run, journal, shared)):
         return None
-    baseline = [evaluate(run, "copy", CopySpec(), one) for one in sets.values()]
+    served = {entrant.dev.direction for entrant in entrants}  # copying must not win for want of a rival
+    baseline = [evaluate(run, "copy", CopySpec(), one) for (way, _), one in sets.items() if way in served]
     if not run.folder.exists(CELLS):  # scoring looks there for the cells on the same sentences
         run.set_cells(baseline, {spec_key(CopySpec()): CopySpec().model_dump(mode="json")})
     if MBR in config.methods:

@@ -1,0 +1,22 @@
+"""A worker whose `phrase` hangs, with a process of its own below it, and whose `ibm1` crashes."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from lrmt.auto.worker import serve
+
+
+def work(request):
+    if request["recipe"].get("method") == "ibm1":
+        os.kill(os.getpid(), signal.SIGKILL)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    below = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    Path(sys.argv[1], str(below.pid)).touch()
+    time.sleep(600)
+
+
+serve(work)
