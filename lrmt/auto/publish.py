@@ -10,6 +10,7 @@ from lrmt.auto.gather import Entrant, gather
 from lrmt.auto.schedule import duration
 from lrmt.auto.settings import CURVE, MBR, AutoConfig
 from lrmt.report.finish import RunResult, finish_run
+from lrmt.report.results import grouped
 from lrmt.report.tables import add_table
 from lrmt.runs.folder import CELLS, Run
 from lrmt.storage import fingerprint
@@ -51,7 +52,10 @@ def publish(run: Run, config: AutoConfig, data: TrainingData, journal: Journal) 
     }
     run.set_cells([*baseline, *(cell for entrant in entrants for cell in (entrant.dev, entrant.test))], specs)
     run.record(notes=[*data.notes, *_notes(entrants)])
-    rows = [_row(name, entry) for name, entry in journal.entries.items()]
+    # Methods that one obstacle kept from starting share a row.
+    alike = grouped(journal.entries.items(), lambda one: one[0] if one[1].estimate else one[1].reason)
+    rows = [_row(", ".join(dict(same)), same[0][1]) for same in alike.values()]
+    rows.sort(key=lambda row: row["Outcome"] != "finished")
     add_table(run, "methods", "What was tried", pa.Table.from_pylist(rows))
     result = finish_run(run)
     return replace(result, warnings=[*result.warnings, *not_done(journal.entries)])

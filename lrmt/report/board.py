@@ -1,7 +1,7 @@
 """The leaderboard: the leading systems of each direction, beside the copy baseline."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from lrmt.languages import resolve_language
@@ -65,18 +65,30 @@ def board(entries: Sequence[Entry], winners: Sequence[System], metrics: Sequence
         Column.p_value("over_copy_p", "Against copying"),
         Column.interval("Δ chrF++", "over_winner", group=against),
         Column.p_value("over_winner_p", against),
+    ]
+    caption = (
+        f"{_star_note(rows)} Test scores are means over a system's repeats. Brackets are 95% intervals "
+        f"and p is two-sided, from {RESAMPLES:,} paired bootstrap resamples of test sentences and repeats."
+    )
+    if any(row["comet_outside_encoder"] for row in rows):
+        caption += f" {OUTSIDE_NOTE}"
+    table = Table("systems", "Systems", columns, rows, caption, lambda row: row["languages"])
+    return replace(table, annex=_costs_table(table))
+
+
+def _costs_table(table: Table) -> Table | None:
+    columns = [
+        *(column for column in table.columns if column.header in ("Run", "System")),
         Column("Sentences/s", lambda row: _speed_label(row["sentences_a_second"])),
         Column("Size", lambda row: size_label(row["bytes"])),
         Column.text("Licence", "licence"),
     ]
+    rows = [row for row in table.rows if row["method"] != BASELINE]
     caption = (
-        f"{_star_note(rows)} Test scores are means over a system's repeats. Brackets are 95% intervals "
-        f"and p is two-sided, from {RESAMPLES:,} paired bootstrap resamples of test sentences and repeats. "
-        "Speed is of one loaded translator on the test set, on the run's hardware."
+        "Speed is of one loaded translator on the test set, on its run's hardware. Size includes a hub "
+        "model's weights. The licence is that of the pretrained models in a system, if it has any."
     )
-    if any(row["comet_outside_encoder"] for row in rows):
-        caption += f" {OUTSIDE_NOTE}"
-    return Table("systems", "Systems", columns, rows, caption, lambda row: row["languages"])
+    return replace(table, columns=columns, rows=rows, caption=caption) if rows else None
 
 
 def outputs_table(table: Table) -> Table:

@@ -55,7 +55,7 @@ def _finding(name: str, top: Row) -> str:
     gain, low, high = (number(top[key], "{:+.1f}") for key in ("gain", "gain_low", "gain_high"))
     seen = f"{name}: the last doubling, to {top['pairs']:,} pairs, gave {gain} [{low}, {high}] chrF++."
     if top["gain_low"] <= 0:
-        return f"{seen} That is within noise, so the curve promises nothing for more pairs of this kind."
+        return f"{seen} That may be noise, so it is not projected further."
     return f"{seen} If the next gives as much, {2 * top['pairs']:,} pairs would score {_next(top):.1f}."
 
 

@@ -18,7 +18,8 @@ def render_page(title: str, body_html: str) -> str:
 
 def render_table(table: Table) -> Markup:
     """A table in the page's style, with its text escaped."""
-    return Markup(render("table.html", table=table, limit=MAX_SHOWN_ROWS))
+    parts = filter(None, [table, table.annex])
+    return Markup("".join(render("table.html", table=part, limit=MAX_SHOWN_ROWS) for part in parts))
 
 
 def render(template: str, **values: Any) -> str:

@@ -77,6 +77,8 @@ class Table:
     caption: str = ""
     sections: Callable[[Row], str] | None = None
     """The heading under which a row stands."""
+    annex: "Table | None" = None
+    """More columns of the same rows, which a page has no room for beside these."""
 
     def body(self) -> list[tuple[str, list[list[str]]]]:
         """Each section's heading and shown rows."""
