@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -14,17 +13,12 @@ from lrmt.report.learning_curve import write_learning_curve
 from lrmt.report.page import render, render_page
 from lrmt.report.results import METRICS, Results, grouped
 from lrmt.report.samples import samples_of
+from lrmt.report.sections import Picture
+from lrmt.report.studies import study_sections
 from lrmt.report.systems import System
 from lrmt.report.tables import Table, added_tables
+from lrmt.report.trainings import training_sections
 from lrmt.runs.folder import REPORT
-
-FIGURES = "figures"
-
-
-@dataclass(frozen=True)
-class Picture:
-    file: str
-    image: str
 
 
 def write_report(
@@ -51,10 +45,11 @@ def write_report(
         summaries=summaries,
         analyses=list(filter(None, analyses)),
         added=added,
+        sections=[*study_sections(results, systems), *training_sections(folder)],
         learning=write_learning_curve(folder, manifest),
         samples=list(filter(None, (samples_of(results, entrants, curves) for entrants in systems.values()))),
         signatures=_signatures(results),
-        settings={key: _as_yaml(manifest.get(key)) for key in ("config", "data", "versions", "hardware")},
+        settings={key: as_yaml(manifest.get(key)) for key in ("config", "data", "versions", "hardware")},
     )
     title = f"{str(manifest['kind']).capitalize()} report: {folder.root.rpartition('/')[2]}"
     folder.write_bytes(REPORT, render_page(title, body).encode())
@@ -64,7 +59,7 @@ def _draw(
     results: Results, systems: Mapping[str, Sequence[System]], curves: Sequence[Curve], metrics: Sequence[str]
 ) -> dict[str, list[Picture]]:
     """Save each figure, and return them by the name of what they measure."""
-    from lrmt.report import figures, style  # matplotlib is slow to import
+    from lrmt.report import figures  # matplotlib is slow to import
 
     colors = figures.colors_of(curves)
     copying = [system for entrants in systems.values() for system in entrants if system.is_baseline]
@@ -79,10 +74,9 @@ def _draw(
         for model, members in models.items():
             if drawn := [curve for curve in members if measure == figures.LENGTH or curve.has(measure)]:
                 figure = figures.scaling_figure(drawn, measure, colors, baselines)
-                file = f"{FIGURES}/{sweep_tables.file_name(measure)}-{slugs[model]}.pdf"
-                results.run.folder.write_bytes(file, style.pdf_bytes(figure))
-                image = style.inline_image(figure, f"{name} against demonstration tokens, for {model}")
-                pictures.setdefault(name, []).append(Picture(file, image))
+                file = f"{sweep_tables.file_name(measure)}-{slugs[model]}"
+                shows = f"{name} against demonstration tokens, for {model}"
+                pictures.setdefault(name, []).append(Picture.save(results.run.folder, file, figure, shows))
     return pictures
 
 
@@ -114,5 +108,5 @@ def _signatures(results: Results) -> list[tuple[str, str]]:
     return [*found, *([("COMET", str(results.comet.signature))] if "comet" in results.metrics else [])]
 
 
-def _as_yaml(value: Any) -> str:
+def as_yaml(value: Any) -> str:
     return yaml.safe_dump(value, allow_unicode=True, sort_keys=False, default_flow_style=None, width=110)

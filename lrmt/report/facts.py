@@ -74,6 +74,7 @@ def _of_spec(spec: Spec, folder: Folder) -> Facts:
     manifest = folder.read_json(MANIFEST) if folder.exists(MANIFEST) else {}
     if spec.kind != "prompted":
         base = manifest.get("config", {}).get("model")
+        base = base.get("model") if isinstance(base, dict) and spec.kind == "neural" else base  # in a study
         return Facts(None, size, ((known_licence(base) or UNKNOWN) if isinstance(base, str) else OWN,))
     model = spec.model  # type: ignore[attr-defined]
     if model.is_remote:

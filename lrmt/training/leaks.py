@@ -1,15 +1,34 @@
 """Keeps dev and test sentences out of training, in whichever language they would come in."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from lrmt.corpus.pairs import Pairs
+from lrmt.corpus.pairs import Pairs, Texts
+from lrmt.corpus.sentences import split_sentences
 from lrmt.corpus.splits import overlap_key
 from lrmt.languages import Language
 from lrmt.storage import fingerprint
 
 Couple = tuple[Language, Language]
 ByCouple = Mapping[Couple, Pairs]
+MOST_JOINED = 4
+
+
+def sentences_outside(lines: Texts, taken: set[str]) -> Texts:
+    """Monolingual text as sentences, since a paragraph may hold one of the `taken` keys."""
+    kept, removed = [], 0
+    for line in lines.texts:
+        sentences = split_sentences(line)
+        keys = [overlap_key(sentence) for sentence in sentences]
+        # A held-out row may itself be a few sentences.
+        spans = (
+            range(a, b) for a in range(len(keys)) for b in range(a + 1, min(a + MOST_JOINED, len(keys)) + 1)
+        )
+        found = {n for span in spans if "".join(keys[span.start : span.stop]) in taken for n in span}
+        clean = [] if "".join(keys) in taken else [one for n, one in enumerate(sentences) if n not in found]
+        kept += clean
+        removed += len(sentences) - len(clean)
+    return Texts(kept, lines.left_out + Counter({"in dev or test": removed}))
 
 
 class Keys(dict[str, str]):

@@ -1,6 +1,5 @@
 """Reading corpora of any number of languages into language pairs."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Annotated, Literal
@@ -13,21 +12,22 @@ from lrmt.corpus.files import files_of
 from lrmt.corpus.headers import file_names_language
 from lrmt.corpus.heading import headings
 from lrmt.corpus.pairs import Pairs
-from lrmt.corpus.splits import overlap_key
 from lrmt.errors import InputError
 from lrmt.languages import Language, resolve_language, resolve_languages
 from lrmt.training.data import Bitexts, Corpus, DataRecipe, TrainingData, joined, note_left_out
 from lrmt.training.language_files import file_of, has_language_files
-from lrmt.training.leaks import ByCouple, Couple, Draw, Translations
+from lrmt.training.leaks import ByCouple, Couple, Draw, Translations, sentences_outside
 from lrmt.training.presets import group_languages
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     """`languages=eng,fur` is the same as `languages=[eng,fur]`."""
-    return value.split(",") if isinstance(value, str) else [] if value is None else value
+    if isinstance(value, str):
+        return [value] if "/" in value else [part.strip() for part in value.split(",")]
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
-Names = Annotated[list[str], BeforeValidator(_as_list)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
 
 
 class MultiwayRecipe(DataRecipe):
@@ -184,11 +184,9 @@ class MultiwayReader:
             if (language := resolve_language(name)) not in languages:
                 raise InputError(f"there is monolingual text in {language.name}, but no training pair")
             for corpus in corpora:
-                read = corpus.texts(language)
-                kept = [text for text in read.texts if overlap_key(text) not in taken]
-                left_out = read.left_out + Counter({"in dev or test": len(read) - len(kept)})
-                note_left_out(self.notes, str(corpus), left_out)
-                texts.setdefault(language, []).extend(kept)
+                kept = sentences_outside(corpus.texts(language), taken)
+                note_left_out(self.notes, str(corpus), kept.left_out)
+                texts.setdefault(language, []).extend(kept.texts)
         return texts
 
 

@@ -7,14 +7,16 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from lrmt.corpus.pairs import Pairs
+from lrmt.corpus.pairs import Pairs, Texts
+from lrmt.corpus.splits import overlap_key
 from lrmt.languages import Language
 from lrmt.neural.decoding import Decoding
 from lrmt.neural.examples import Kind, Row
 from lrmt.neural.learner import Learner
 from lrmt.report.trainings import record_training
 from lrmt.runs.folder import Run
-from lrmt.training.data import Bitexts, TrainingData
+from lrmt.training.data import Bitexts, TrainingData, note_left_out
+from lrmt.training.leaks import sentences_outside
 from lrmt.training.loop.settings import OPERATIONAL, LoopSettings
 from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
 from lrmt.translators.kinds.neural import NeuralSpec
@@ -30,6 +32,7 @@ class NeuralRecipe(LoopSettings, TrainingRecipe):
     decoding: Decoding = Decoding()
 
     may_change = TrainingRecipe.may_change | OPERATIONAL | {"decoding"}
+    uses_gpus = True
 
     def learner_for(
         self, rows: Sequence[Row], languages: Sequence[Language]
@@ -39,8 +42,14 @@ class NeuralRecipe(LoopSettings, TrainingRecipe):
 
     def read(self) -> Bitexts:
         data = super().read()
-        # Dev pairs choose the checkpoint, so they are never learned.
-        return Bitexts([replace(pair, is_dev_held_out=False) for pair in data.pairs], data.notes)
+        (pair,) = data.pairs
+        held = (text for part in (pair.dev, pair.test) for text in part.sources + part.targets)
+        taken = set(map(overlap_key, held))
+        source, target = (sentences_outside(Texts(texts), taken) for texts in pair.monolingual)
+        note_left_out(data.notes, "Monolingual text", source.left_out + target.left_out)
+        pair.monolingual = source.texts, target.texts
+        pair.is_dev_held_out = False  # they choose the checkpoint, so they are never learned
+        return data
 
     def directions_of(self, data: Bitexts) -> list[TrainingData]:
         return data.directions if self.directions == "both" else data.pairs

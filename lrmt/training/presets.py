@@ -1,5 +1,6 @@
 """The presets and language groups of presets.yaml."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,16 @@ def with_preset(settings: dict[str, Any], name: str, method: str) -> dict[str, A
     values = {
         key: value for key, value in (preset | (preset.get(method) or {})).items() if key not in METHODS
     }
+    return overridden(values, settings)
+
+
+def overridden(base: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    values, settings = dict(base), dict(settings)
     for rivals in RIVALS:
         if any(settings.get(key) is not None for key in rivals):
             values = {key: value for key, value in values.items() if key not in rivals}
     if isinstance(settings.get("decoding"), dict):
-        settings = settings | {"decoding": values.get("decoding", {}) | settings["decoding"]}
+        settings["decoding"] = (values.get("decoding") or {}) | settings["decoding"]
     return values | settings
 
 

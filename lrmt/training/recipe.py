@@ -15,7 +15,7 @@ from lrmt.training.data import LOCATIONS, Bitexts, DataRecipe, TrainingData, rea
 from lrmt.translators.kinds.phrase import StatisticalSpec
 from lrmt.translators.spec import Spec, parse_spec
 
-MODEL = "model"
+KIND, MODEL, STUDY = "train", "model", "study"
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,9 @@ class TrainingRecipe(DataRecipe):
     may_change: ClassVar[frozenset[str]] = frozenset(LOCATIONS)
     """The settings that may differ when a folder's training is taken up again."""
 
+    uses_gpus: ClassVar[bool] = False
+    """Where there are any."""
+
     def read(self) -> Bitexts:
         data = read_data(self)
         return Bitexts([data], data.notes)
@@ -77,8 +80,12 @@ class TrainingRecipe(DataRecipe):
         return [key for key in now if key in changed - self.may_change]
 
 
+def method_names() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(methods.__path__)]
+
+
 def parse_recipe(settings: dict[str, Any], origin: str) -> TrainingRecipe:
-    known = [module.name for module in pkgutil.iter_modules(methods.__path__)]
+    known = method_names()
     if "method" not in settings:
         raise InputError(f"{origin} is not a training recipe: it needs a 'method', one of {', '.join(known)}")
     if (method := settings["method"]) not in known:

@@ -4,20 +4,21 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from lrmt.config import read_recipe
 from lrmt.languages import Language
 from lrmt.report.finish import RunResult, finish_run
 from lrmt.runs.folder import Run
 from lrmt.training.data import Bitexts
-from lrmt.training.recipe import MODEL, TrainingRecipe, parse_recipe
-from lrmt.training.systems import is_trained, refuse_changes, score_systems, set_cells, trained_systems
+from lrmt.training.recipe import KIND, MODEL, STUDY, TrainingRecipe, parse_recipe
+from lrmt.training.systems import is_trained, refuse_changes, scored_cells, set_cells, trained_systems
 from lrmt.translators.seen import hashes_of, record_seen
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from lrmt.training.studies.settings import StudySettings
 
-KIND = "train"
+log = logging.getLogger(__name__)
 
 Location = str | os.PathLike[str]
 
@@ -40,9 +41,13 @@ def train(
         key: str(value) for key, value in given.items() if value is not None
     }
     parsed = parse_recipe(settings, "the recipe" if isinstance(recipe, Mapping) else str(recipe))
+    out = out or f"runs/{parsed.method if isinstance(recipe, Mapping) else Path(recipe).stem}"
+    if parsed.method == STUDY:
+        from lrmt.training.studies.run import run_study
+
+        return run_study(cast("StudySettings", parsed), out)
     data = parsed.read()
-    name = parsed.method if isinstance(recipe, Mapping) else Path(recipe).stem
-    with Run.write(out or f"runs/{name}", KIND) as run:
+    with Run.write(out, KIND) as run:
         _train_and_score(run, parsed, data)
         return finish_run(run)
 
@@ -62,6 +67,6 @@ def _train_and_score(run: Run, recipe: TrainingRecipe, data: Bitexts) -> None:
     for note in run.manifest()["notes"]:
         log.info(note)
     log.info("Translating the dev and test sets")
-    cells = score_systems(run, systems, recipe.directions_of(data))
+    cells = scored_cells(run, recipe, data, systems)
     set_cells(run, cells, systems)
     recipe.add_to_report(run, cells)

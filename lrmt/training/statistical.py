@@ -7,7 +7,7 @@ from typing import ClassVar
 from lrmt.runs.folder import Run
 from lrmt.statistical.prepared import Prepared
 from lrmt.statistical.segments import System
-from lrmt.training.data import Bitexts, TrainingData
+from lrmt.training.data import Bitexts, TrainingData, joined
 from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
 from lrmt.translators.evaluation import evaluate
 from lrmt.translators.kinds.phrase import StatisticalSpec, StatisticalTranslator
@@ -28,7 +28,8 @@ class StatisticalRecipe(TrainingRecipe):
     def fit(self, bitexts: Bitexts, run: Run, name: str = MODEL) -> list[Trained]:
         """The files are named by their content, so they need no folder of their own."""
         (data,) = bitexts.pairs
-        text = Prepared.of(data.train, data.lexicon, data.monolingual)
+        synthetic = data.back_translated[0], data.back_translated[1].reversed()
+        text = Prepared.of(joined(data.train, *synthetic), data.lexicon, data.monolingual)
         systems = tuned = self.systems(text, data)
         if data.is_dev_held_out:
             log.info("Training again with the dev pairs")

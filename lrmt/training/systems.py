@@ -6,6 +6,7 @@ from typing import Any
 
 from lrmt.errors import InputError
 from lrmt.languages import Language
+from lrmt.ray_runtime import max_gpus, start_ray
 from lrmt.runs.folder import Run
 from lrmt.runs.records import Cell, Translation
 from lrmt.storage import Folder
@@ -14,6 +15,7 @@ from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
 from lrmt.translators.evaluation import evaluate, spec_key
 from lrmt.translators.kinds.copy import CopySpec
 from lrmt.translators.spec import Spec, Translator
+from lrmt.translators.stage import has_cluster
 
 TRAINED = "trained.json"
 """The systems of a training; written last, so it marks a finished one."""
@@ -41,8 +43,24 @@ def refuse_changes(
         raise InputError(f"{where} was trained with other settings ({changed[0]}); choose another --out")
 
 
-def score_systems(run: Run, systems: Sequence[Trained], directions: Iterable[TrainingData]) -> list[Cell]:
+def scored_cells(run: Run, recipe: TrainingRecipe, data: Bitexts, systems: Sequence[Trained]) -> list[Cell]:
     """Each system on the dev and test sets of its directions, beside the copy baseline."""
+    directions = [
+        TrainingData(one.source, one.target, dev=one.dev, test=one.test) for one in recipe.directions_of(data)
+    ]
+    if recipe.uses_gpus and has_cluster():
+        start_ray()
+        if max_gpus():  # the driver's node may have none
+            import ray
+
+            try:
+                return ray.get(ray.remote(_score).options(num_gpus=1).remote(run, systems, directions))
+            except ray.exceptions.RayTaskError as error:
+                raise error.cause from None
+    return _score(run, systems, directions)
+
+
+def _score(run: Run, systems: Sequence[Trained], directions: Sequence[TrainingData]) -> list[Cell]:
     cells, translators = [], [_OnDemand(system.spec, run.folder) for system in systems]
     for direction in directions:
         entrants = [
