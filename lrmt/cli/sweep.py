@@ -10,7 +10,14 @@ from lrmt.errors import RunError
 @recipe_options
 @click.option("--plan", is_flag=True, help="Print the cells, memory, GPUs and estimated cost; run nothing.")
 def sweep(recipe: str, overrides: tuple[str, ...], out: str | None, plan: bool, **data: Any) -> None:
-    """Measure how translation quality moves as a prompt grows. The same command resumes."""
+    """Compare prompts: by their examples or, as `tone`, with no references. The same command resumes."""
+    from lrmt.sweep.config import is_tone
+
+    if plan and is_tone(recipe):
+        from lrmt.sweep.tone.plan import describe_tone_sweep
+
+        click.echo(describe_tone_sweep(recipe, overrides, **data))
+        return
     if plan:
         from lrmt.sweep.plan import plan_sweep
         from lrmt.sweep.plan_text import describe

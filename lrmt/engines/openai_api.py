@@ -34,16 +34,17 @@ def endpoint() -> str:
     return address.netloc.rpartition("@")[2] + address.path.rstrip("/")
 
 
-class OpenAIEngine(Engine):
+def openai_client() -> Any:
     """The official client retries with back-off, and waits as long as `Retry-After` says."""
+    import openai
 
+    check_credentials()
+    return openai.OpenAI(api_key=os.environ.get(KEY) or "no-key-was-given", max_retries=MAX_RETRIES)
+
+
+class OpenAIEngine(Engine):
     def __init__(self, name: str, concurrency: int = 8, reasoning_effort: str | None = None) -> None:
-        import openai
-
-        check_credentials()
-        self.client = openai.OpenAI(
-            api_key=os.environ.get(KEY) or "no-key-was-given", max_retries=MAX_RETRIES
-        )
+        self.client = openai_client()
         self.name, self.concurrency, self.reasoning_effort = name, concurrency, reasoning_effort
         self._threads = ThreadPoolExecutor(concurrency)
         self._finished: SimpleQueue[tuple[Request, Future[Completion]]] = SimpleQueue()
@@ -115,7 +116,7 @@ class OpenAIEngine(Engine):
             raise InputError(f"{endpoint()} will not run {self.name}: {detail}") from None
         # Only a refusal of this very sentence is final. A context too small for the examples can be raised.
         _, examples, question = request.chat
-        words = _FILTERED + (_TOO_LONG if len(question) > len(examples) else ())
+        words = FILTERED + (_TOO_LONG if len(question) > len(examples) else ())
         is_final = status in (400, 403, 413) and any(word in detail.lower() for word in words)
         failure = Completion("error", error=f"{endpoint()}: {detail}", is_retryable=not is_final)
         if status not in (400, 413) and not is_final:
@@ -125,7 +126,7 @@ class OpenAIEngine(Engine):
 
 
 _TOO_LONG = ("context", "too long", "too large")
-_FILTERED = ("content_filter", "content_policy", "flagged", "moderation")
+FILTERED = ("content_filter", "content_policy", "flagged", "moderation")
 
 
 def _completion(reply: Any) -> Completion:

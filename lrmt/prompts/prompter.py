@@ -8,13 +8,16 @@ from pydantic import Field
 from lrmt.config import Config
 from lrmt.engines.base import Completion, Request
 from lrmt.languages import Language
+from lrmt.prompts.headed import read_headed
 from lrmt.prompts.ladder import Rung
+from lrmt.prompts.refusals import REFUSED
 from lrmt.prompts.replies import extract_translation
 from lrmt.prompts.templates import Query, Templates
 from lrmt.runs.records import Translation
 from lrmt.storage import fingerprint
 
 MIN_LIMIT = 16
+NO_TRANSLATION = "the reply holds no translation"
 
 
 class Decoding(Config):
@@ -60,14 +63,23 @@ class Prompter:
         reply = completion.text or ""
         if isinstance(self.demonstrations, Rung):
             reply = self.demonstrations.tokenizer.decode(completion.token_ids)
+        reason, error = completion.finish_reason, completion.error
+        if self.templates.reply == "plain" or error:
+            found = extract_translation(reply, query.text, source, target)
+        else:
+            found, is_refusal = read_headed(reply, query.text, source, target, reason == "length")
+            if is_refusal:
+                reason, error = "error", REFUSED + " ".join(reply.split())[:200]
+            elif not found:
+                error = NO_TRANSLATION + ("; raise decoding.max_tokens" if reason == "length" else "")
         return Translation(
-            extract_translation(reply, query.text, source, target),
+            found,
             reply,
-            completion.finish_reason,
+            reason,
             completion.prompt_tokens,
             completion.cached_tokens,
             completion.output_tokens,
-            completion.error,
+            error,
             completion.is_retryable,
         )
 

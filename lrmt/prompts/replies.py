@@ -8,9 +8,13 @@ from lrmt.languages import Language
 _THOUGHT = re.compile(r"\A\s*<think>.*?(</think>|\Z)", re.DOTALL)
 
 
+def without_thoughts(reply: str) -> str:
+    return _THOUGHT.sub("", reply)
+
+
 def extract_translation(reply: str, text: str, source: Language, target: Language) -> str:
     """The reply without labels, preamble or what follows; as many lines as the `text` that it translates."""
-    lines = _lines(_THOUGHT.sub("", reply))
+    lines = _lines(without_thoughts(reply))
     num_lines = max(1, len(_lines(text)))
     if len(lines) > num_lines and _label(source.name).match(lines[0]):  # it repeated the question first
         lines = next((lines[at:] for at, line in enumerate(lines) if _label(target.name).match(line)), lines)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal, Self
 
-from jinja2 import StrictUndefined, Template, TemplateError, nodes
+from jinja2 import Environment, StrictUndefined, Template, TemplateError, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from lrmt.config import Config
 from lrmt.errors import InputError
@@ -35,6 +35,8 @@ class Query:
     text: str
     entries: tuple[tuple[str, tuple[str, ...]], ...] = ()
     draft: str = ""
+    examples: tuple[tuple[str, str], ...] = ()
+    """Retrieved pairs, the most similar first."""
 
 
 class Templates(Config):
@@ -45,6 +47,8 @@ class Templates(Config):
     monolingual: str = "{{ text }}"
     instruction: str = "{{ instruction }}\n{% if input %}{{ input }}\n{% endif %}{{ output }}"
     query: str = QUERY
+    reply: Literal["plain", "headed"] = Field("plain", exclude_if=lambda reply: reply == "plain")
+    """`headed` where the query asks for the translation under `Translation:`, perhaps after an analysis."""
 
     @model_validator(mode="after")
     def _try_them(self) -> Self:
@@ -67,9 +71,24 @@ class Templates(Config):
         return _render(getattr(self, kind), {**row, **names})
 
     def question(self, query: Query, source: Language, target: Language) -> str:
-        return _render(
-            self.query, {**vars(query), "source_language": source.name, "target_language": target.name}
+        """Retrieved examples go where the template names them, or else first; the most similar is last."""
+        examples = SEPARATOR.join(
+            self.example("parallel", {"source": one, "target": other}, (source, target))
+            for one, other in reversed(query.examples)
         )
+        names = {"source_language": source.name, "target_language": target.name, "examples": examples}
+        question = _render(self.query, vars(query) | names)
+        return examples + SEPARATOR + question if examples and not _shows_examples(self.query) else question
+
+
+def as_template(text: str) -> str:
+    """A template that renders as `text`."""
+    return text.replace("{", '{{ "{" }}')
+
+
+@lru_cache(maxsize=64)
+def _shows_examples(template: str) -> bool:
+    return any(node.name == "examples" for node in Environment().parse(template).find_all(nodes.Name))
 
 
 def _render(template: str, values: Mapping[str, Any]) -> str:

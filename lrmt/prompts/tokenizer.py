@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from jinja2 import TemplateError
-from tokenizers import AddedToken, Encoding, Tokenizer
+from tokenizers import AddedToken, Encoding, Tokenizer, models
 
 from lrmt.engines.base import TokenIds
 from lrmt.errors import InputError
@@ -48,6 +48,11 @@ class ChatTokenizer:
         end_of_turn = [specials[token] for token in pattern.findall(_end_of_reply(tokenizer))[:1]]
         stops = {*stop_ids, *end_of_turn, tokenizer.eos_token_id} - {None}
         return cls(tokenizer.backend_tokenizer.to_str(), head, foot, tuple(sorted(stops)))
+
+    @classmethod
+    def for_no_counting(cls) -> "ChatTokenizer":
+        """Any text is one token: an API's model needs no tokenizer where no budget is filled."""
+        return cls(Tokenizer(models.WordLevel({"?": 0}, "?")).to_str(), "", "", ())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.definition, self.head, self.foot, self.stop_ids)

@@ -12,6 +12,7 @@ from lrmt.report.results import METRICS, Results, Scored, grouped
 from lrmt.report.samples import samples_across
 from lrmt.report.systems import System, choose, describe, systems_by_direction
 from lrmt.report.tables import Column, Table
+from lrmt.report.tone_scores import KIND as TONE
 from lrmt.runs.folder import MANIFEST, Run
 from lrmt.storage import Folder, fingerprint
 
@@ -33,7 +34,7 @@ class Comparison:
 
 def compare_cells(runs: Location | Sequence[Location], first: str, second: str) -> Comparison:
     """A paired bootstrap of two cells of the runs, each named by its id or the start of it."""
-    opened = [Run.open(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    opened = [_open(run) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     (a, a_comet), (b, b_comet) = (_find(opened, name) for name in (first, second))
     if a.scores.data != b.scores.data:
         sets = (f"{one.cell.id} is {one.cell.direction} {one.cell.split}" for one in (a, b))
@@ -63,7 +64,7 @@ def compare_cells(runs: Location | Sequence[Location], first: str, second: str) 
 
 def compare_runs(runs: Sequence[Location], out: Location | None = None) -> Comparison:
     """One board for runs on the same test set, written to `out` or else inside the first run."""
-    opened = list({str(run.folder): run for run in map(Run.open, runs)}.values())
+    opened = list({str(run.folder): run for run in map(_open, runs)}.values())
     if len(opened) < 2:
         raise InputError("a board needs two different runs")
     results = dict(zip(_names(opened), map(Results, opened), strict=True))
@@ -99,6 +100,14 @@ def compare_runs(runs: Sequence[Location], out: Location | None = None) -> Compa
     short = boards.terminal_table(table)
     tests = [column for column in table.columns if column.group.endswith("★")]
     return Comparison(replace(short, columns=[*short.columns, *tests]), notes, f"{folder}/{BOARD}")
+
+
+def _open(location: Location) -> Run:
+    if (run := Run.open(location)).manifest()["kind"] == TONE:
+        raise InputError(
+            f"{run.folder} is a tone sweep, which has no references; its own report compares its systems"
+        )
+    return run
 
 
 def _merge(entries: Sequence[boards.Entry]) -> tuple[list[boards.Entry], list[System], list[str]]:

@@ -5,20 +5,23 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from lrmt.errors import InputError
 from lrmt.report.board import board, entries_of, is_outside_encoder, terminal_table
 from lrmt.report.document import write_report
 from lrmt.report.notices import warnings_of
 from lrmt.report.results import Results, Scored
 from lrmt.report.systems import best_json, choose, systems_by_direction
 from lrmt.report.tables import Row, Table
+from lrmt.report.tone import finish_tone
+from lrmt.report.tone_scores import KIND as TONE
 from lrmt.runs.folder import BEST, REPORT, SCORES, Run
 from lrmt.storage import Folder
 
 # The types of the columns that may hold nothing but nulls.
 _TEXT = ("model", "engine", "dtype", "attention", "corpus", "language", "order", "hints", "limited_by")
 _TYPES = (
-    dict.fromkeys((*_TEXT, "comet_signature"), pa.string())
-    | dict.fromkeys(("rank", "budget", "demonstration_tokens", "examples"), pa.int64())
+    dict.fromkeys((*_TEXT, "prompt", "comet_signature"), pa.string())
+    | dict.fromkeys(("rank", "k", "budget", "demonstration_tokens", "examples"), pa.int64())
     | {"comet": pa.float64()}
 )
 
@@ -32,13 +35,15 @@ class RunResult:
     """How many cells lack rows, or have rows that failed for a passing reason."""
     board: Table = field(repr=False)
     warnings: list[str]
+    brief: Table | None = field(default=None, repr=False)
+    """The board for a terminal, where its columns are not the usual ones."""
 
     @property
     def report(self) -> str:
         return f"{self.folder}/{REPORT}"
 
     def summary(self) -> str:
-        table = terminal_table(self.board)
+        table = self.brief or terminal_table(self.board)
         return "\n".join([table.text(), table.caption, *self.warnings, f"Report: {self.report}"])
 
 
@@ -47,6 +52,10 @@ def finish_run(run: Run, comet: bool | str = False) -> RunResult:
 
     `comet` is True for COMET-22, or names another checkpoint. Scores computed earlier are kept either way.
     """
+    if run.manifest()["kind"] == TONE:
+        if comet:
+            raise InputError("COMET needs references, and a tone sweep has none")
+        return RunResult(run.folder, *finish_tone(run))
     results = Results(run)
     result = _write(results)
     if comet:  # second, so that the run has its report even if COMET cannot be had

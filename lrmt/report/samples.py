@@ -65,18 +65,18 @@ def _side_by_side(cells: Mapping[str, tuple[Results, Cell]]) -> Samples:
     rows = {label: run.rows(one).take(picked).to_pylist() for label, (run, one) in cells.items() if picked}
     sentences = []
     for same in zip(*rows.values(), strict=True):
-        given = [("Source", _cut(same[0]["source"])), ("Reference", _cut(same[0]["reference"]))]
+        given = [("Source", cut(same[0]["source"])), ("Reference", cut(same[0]["reference"]))]
         sentences.append([*given, *zip(rows, map(_output, same), strict=True)])
     return Samples(languages_of(cell), sentences)
 
 
 def _output(row: Row) -> str:
     if row["finish_reason"] == "error":
-        return f"[failed: {_cut(row['error'] or '')}]"
-    text = _cut(row["hypothesis"]) if row["hypothesis"].strip() else "[empty]"
+        return f"[failed: {cut(row['error'] or '')}]"
+    text = cut(row["hypothesis"]) if row["hypothesis"].strip() else "[empty]"
     return text + " [length limit]" * (row["finish_reason"] == "length")
 
 
-def _cut(text: str) -> str:
+def cut(text: str) -> str:
     hidden = len(text) - MAX_CHARACTERS
     return f"{text[:MAX_CHARACTERS]}… [{hidden:,} more characters]" if hidden > 0 else text

@@ -53,7 +53,7 @@ def describe(cell: Cell) -> str:
     if cell.budget is None:
         parts = [cell.method, cell.model, cell.corpus]
     elif cell.budget == 0 and not cell.limited_by:
-        parts = [short_model(cell.model), "0-shot"]
+        parts = [short_model(cell.model), None if cell.k else "0-shot"]
     else:
         limit = f" ({LIMITS[cell.limited_by]})" if cell.limited_by else ""
         order = f"random-k (repeat {cell.repeat})" if cell.order == "random" else cell.order and "first-k"

@@ -56,6 +56,10 @@ class Cell(Config):
     language: str | None = None
     order: Literal["first", "random"] | None = None
     hints: str | None = None
+    k: int | None = None
+    """How many examples are retrieved for each sentence."""
+    prompt: str | None = None
+    """The label of a tone sweep's prompt."""
     repeat: int = 0
     budget: int | None = None
     """The token budget; where the corpus or the window held less, the tokens that it did hold."""

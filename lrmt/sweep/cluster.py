@@ -1,14 +1,12 @@
 """What a Ray cluster has or can grow to, and where on it a replica goes."""
 
 import subprocess
-import uuid
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from lrmt.errors import InputError
 from lrmt.ray_runtime import NodeType, autoscaler_node_types, max_gpus, on_node, running_nodes
-from lrmt.storage import Folder
 from lrmt.sweep.config import Cluster
 from lrmt.translators.setup import Hardware, Setup, has_vllm
 
@@ -25,7 +23,6 @@ GPU_GIB = {
     "L4": 22.0,
 }
 ONE_H100_NODE = Hardware("cuda", 8, 8, GPU_GIB["H100"], has_bfloat16=True, has_vllm=True)
-WITNESS = ".witness"
 
 
 def find_hardware(config: Cluster) -> Hardware:
@@ -78,30 +75,6 @@ def placement(setup: Setup, hardware: Hardware) -> tuple[list[dict[str, float]],
     bundles: list[dict[str, float]] = [{"GPU": 1} for _ in range(setup.gpus)]
     bundles[0] |= {"CPU": hardware.cpus_per_replica} if hardware.cpus_per_replica else {}
     return bundles, "STRICT_PACK" if setup.gpus <= hardware.gpus_per_node else "PACK"
-
-
-def check_shared(folder: Folder) -> bytes:
-    """Refuse a folder that some running node cannot see. Returns the mark by which later nodes check it."""
-    import ray
-
-    mark = uuid.uuid4().hex.encode()
-    folder.write_bytes(WITNESS, mark)
-    here = ray.get_runtime_context().get_node_id()
-    others = [node.node_id for node in running_nodes() if node.node_id and node.node_id != here]
-    for check in [ray.remote(require_mark).options(**on_node(node)).remote(folder, mark) for node in others]:
-        try:
-            ray.get(check)
-        except ray.exceptions.RayError as error:  # a node that has just died needs no folder
-            if isinstance(cause := getattr(error, "cause", None), InputError):
-                raise cause from None
-    return mark
-
-
-def require_mark(folder: Folder, mark: bytes) -> None:
-    if not folder.exists(WITNESS) or folder.read_bytes(WITNESS) != mark:
-        raise InputError(
-            f"{folder} is not visible from every node; give --out a shared disk or a bucket (s3://...)"
-        )
 
 
 def _cpu_hardware(config: Cluster, running: list[NodeType], possible: list[NodeType]) -> Hardware:

@@ -8,11 +8,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from lrmt.config import Config, read_recipe, validate
 from lrmt.corpus.read import anchor
-from lrmt.errors import InputError
+from lrmt.errors import InputError, suggest
 from lrmt.languages import Language, resolve_language
 from lrmt.prompts.prompter import Decoding
 from lrmt.prompts.templates import CorpusKind, Templates
 from lrmt.translators.model import Model
+from lrmt.translators.retrieval import DEFAULT_EMBEDDER, MAX_K, Embedder
 
 T = TypeVar("T")
 Recipe = str | Path | Mapping[str, Any]
@@ -70,6 +71,28 @@ class Hint(Config):
         }
 
 
+class Retrieval(Config):
+    by: Literal["bm25", "embeddings"] = "bm25"
+    k: Several[Annotated[int, Field(ge=0, le=MAX_K)]] = Field(default=[5])
+    embedder: Embedder = Embedder(name=DEFAULT_EMBEDDER)
+    corpus: str | None = None
+    """The label of the corpus to retrieve from. Default: the first with a direction's two languages."""
+
+    def label_at(self, k: int) -> str:
+        means = "BM25" if self.by == "bm25" else self.embedder.name.rstrip("/").rpartition("/")[2]
+        return f"top-{k} by {means}" + (f" from {self.corpus}" if self.corpus else "")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_word(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            return {"k": 0} if data == "none" else {"by": data}
+        return {"by": "embeddings", **data} if isinstance(data, dict) and "embedder" in data else data
+
+
+NO_RETRIEVAL = [Retrieval(k=[0])]
+
+
 class EarlyStopping(Config):
     patience: int = Field(3, ge=1)
     """Rungs in a row without a gain in any direction."""
@@ -91,8 +114,21 @@ class Cluster(Config):
     cpus_per_replica: int | None = Field(None, ge=1)
 
 
-class SweepConfig(Config):
+class GridConfig(Config):
+    """What every sweep tells its grid and its replicas."""
+
     models: Several[Model]
+    budgets: Several[Annotated[int, Field(ge=0, le=MAX_BUDGET)]] = Field(
+        default=[0, *(1 << n for n in range(7, 21))]
+    )
+    orders: Several[Order] = Field(default=["first"])
+    decoding: Decoding = Decoding()
+    templates: Templates = Templates()
+    early_stopping: EarlyStopping | None = None
+    cluster: Cluster = Cluster()
+
+
+class SweepConfig(GridConfig):
     languages: Several[str]
     partners: Several[str] = Field(default=["eng"])
     """The languages that each of `languages` is translated to and from."""
@@ -105,17 +141,10 @@ class SweepConfig(Config):
     """Sets whose first column is the language's, not the partner's, where nothing names them."""
     test_sentences: int | None = Field(None, ge=1)
     dev_sentences: int = Field(200, ge=1)
-    budgets: Several[Annotated[int, Field(ge=0, le=MAX_BUDGET)]] = Field(
-        default=[0, *(1 << n for n in range(7, 21))]
-    )
-    orders: Several[Order] = Field(default=["first"])
     repeats: int = Field(1, ge=1, le=100)
     hints: Several[Hint] = Field(default=[Hint(label="none")])
-    decoding: Decoding = Decoding()
-    templates: Templates = Templates()
-    early_stopping: EarlyStopping | None = None
+    retrieval: Several[Retrieval] = Field(default=NO_RETRIEVAL, exclude_if=NO_RETRIEVAL.__eq__)
     comet: bool = False
-    cluster: Cluster = Cluster()
 
     @model_validator(mode="before")
     @classmethod
@@ -134,6 +163,7 @@ class SweepConfig(Config):
             "languages": list(map(resolve_language, self.languages)),
             "partners": list(map(resolve_language, self.partners)),
             "hints": [hint.label for hint in self.hints],
+            "retrieval": [entry.label_at(k) for entry in self.retrieval for k in entry.k if k],
             "orders": self.orders,
             "corpora": [(corpus.label, language.code) for corpus, language in self.corpus_languages()],
         }
@@ -145,7 +175,37 @@ class SweepConfig(Config):
                 raise ValueError(f"{language.name} needs a partner other than itself")
             if language not in [served for _, served in self.corpus_languages()]:
                 raise ValueError(f"no corpus serves {language.name}")
+        for entry in (entry for entry in self.retrieval if max(entry.k)):
+            labels = {corpus.label for corpus in self.corpora}
+            if entry.corpus and entry.corpus not in labels:
+                raise ValueError(
+                    f"retrieval: no corpus is labelled '{entry.corpus}'; {suggest(entry.corpus, labels)}"
+                )
+            languages = map(resolve_language, self.languages)
+            if not any(
+                self.pool_of(entry, other, one) for one in languages for other in self.partners_of(one)
+            ):
+                raise ValueError("retrieval needs a parallel corpus in the two languages that are translated")
         return self
+
+    def pool_of(self, entry: Retrieval, partner: Language, language: Language) -> Corpus | None:
+        """The corpus that `entry` retrieves from, for both directions between two languages."""
+        for corpus, served in self.corpus_languages():
+            is_named = entry.corpus in (None, corpus.label)
+            if is_named and served == language and self.sides(corpus, language) == (partner, language):
+                return corpus
+        return None
+
+    def retrieval_points(self, partner: Language, language: Language) -> list[tuple[Retrieval | None, int]]:
+        """Each entry and k that two languages are tried with. Without a pool they go without retrieval."""
+        points: list[tuple[Retrieval | None, int]] = [
+            (entry, k)
+            for entry in self.retrieval
+            if self.pool_of(entry, partner, language)
+            for k in entry.k
+            if k
+        ]
+        return [(None, 0), *points] if not points or any(0 in one.k for one in self.retrieval) else points
 
     def partners_of(self, language: Language) -> list[Language]:
         return [partner for partner in map(resolve_language, self.partners) if partner != language]
@@ -180,6 +240,10 @@ class SweepConfig(Config):
         ]
 
 
+def is_tone(recipe: Recipe) -> bool:
+    return "sweep" in read_recipe(recipe)
+
+
 def load_config(
     recipe: Recipe,
     overrides: Iterable[str] = (),
@@ -194,6 +258,8 @@ def load_config(
     settings = read_recipe(recipe)
     if "method" in settings:
         raise InputError(f"{recipe} is a recipe for `lrmt train`")
+    if "sweep" in settings:
+        raise InputError(f"{recipe} is a tone sweep; `lrmt sweep {recipe} --plan` gives its size")
     if bool(source) != bool(target):
         raise InputError("give both --source and --target, or neither")
     given = {key: str(value) for key, value in (("dev", dev), ("test", test)) if value}
@@ -214,9 +280,13 @@ def load_config(
     if train or test:
         settings["dev"] = None
     settings |= given | ({"columns": columns} if columns else {})
+    return validate(SweepConfig, overridden(settings, overrides))
+
+
+def overridden(settings: dict[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
     for override in overrides:
         settings = read_recipe(_spelled_out(settings, override), [override])
-    return validate(SweepConfig, settings)
+    return settings
 
 
 def _spelled_out(settings: dict[str, Any], override: str) -> dict[str, Any]:
@@ -224,6 +294,9 @@ def _spelled_out(settings: dict[str, Any], override: str) -> dict[str, Any]:
     if override.startswith("models."):
         models = _as_list(settings.get("models", []))
         return settings | {"models": [{"name": one} if isinstance(one, str) else one for one in models]}
-    if override.startswith("early_stopping.") and not isinstance(settings.get("early_stopping"), dict):
-        return settings | {"early_stopping": {}}
+    key, dot, _ = override.partition("=")[0].partition(".")
+    if dot and key in ("early_stopping", "copro", "toxicity") and not isinstance(settings.get(key), dict):
+        return settings | {key: {}}
+    if dot and key in ("retrieval", "embedder") and isinstance(settings.get(key), str):
+        return settings | {key: {"by" if key == "retrieval" else "name": settings[key]}}
     return settings

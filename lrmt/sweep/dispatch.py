@@ -119,7 +119,9 @@ class Dispatcher:
         if not is_quiet:
             self._open_rungs()
         elif self._unscored:  # scoring fills idle moments only, and never keeps a replica waiting for long
-            self._score(self._unscored.popleft())
+            cell = self._unscored.popleft()
+            if cell.prompt is None:  # the tone sweep has no references
+                self._score(cell)
 
     def _freed(self, replica: Replica, event: Freed) -> None:
         task = replica.task

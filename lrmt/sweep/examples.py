@@ -9,8 +9,7 @@ import pyarrow.compute as pc
 from ahocorasick_rs import AhoCorasick
 
 from lrmt.corpus.splits import overlap_key
-
-MIN_CONTAINED_LETTERS = 25  # a shorter sentence is found inside other text by chance
+from lrmt.retrieval.search import MIN_CONTAINED_LETTERS
 
 
 class HeldOut:

@@ -13,7 +13,7 @@ from lrmt.errors import InputError
 from lrmt.prompts.budgets import Filling, fill_budgets
 from lrmt.runs.records import Cell
 from lrmt.storage import Folder, fingerprint
-from lrmt.sweep.config import SweepConfig
+from lrmt.sweep.config import GridConfig
 from lrmt.sweep.ladders import CorpusLadder
 from lrmt.sweep.queries import QuerySet
 from lrmt.sweep.subjects import Subject
@@ -48,7 +48,7 @@ class _Questions:
 
 @dataclass
 class Grid:
-    config: SweepConfig
+    config: GridConfig
     subjects: dict[str, Subject]
     query_sets: Sequence[QuerySet]
     hardware: Hardware
@@ -64,15 +64,21 @@ class Grid:
         room = subject.window - self.config.decoding.max_tokens - len(tokenizer.encode([tokenizer.head])[0])
         measured = []
         for index, query_set in enumerate(self.query_sets):
+            if query_set.model not in (None, subject.model.name):
+                continue
             encoded = tokenizer.encode([question + tokenizer.foot for question in query_set.questions])
             fitting = [len(ids) + JOIN_TOKENS for ids in encoded if len(ids) <= room]
-            if not fitting:
+            if not fitting and not query_set.model:  # a model's own outputs may fail, and are counted
+                k = query_set.labels.get("k")
                 raise InputError(
                     f"no sentence fits the {subject.window:,}-token window of {subject.model.name} "
                     f"with decoding.max_tokens={self.config.decoding.max_tokens}"
+                    + (f" and k={k}" if k else "")
                 )
             identity = fingerprint(query_set.data.fingerprint, query_set.questions, len(fitting))
-            measured.append(_Questions(index, identity, max(fitting)))
+            if query_set.templates.reply != "plain":
+                identity = fingerprint(identity, query_set.templates.reply)
+            measured.append(_Questions(index, identity, max(fitting, default=room)))
         return measured
 
     def add(self, corpus: CorpusLadder) -> None:
@@ -128,7 +134,7 @@ class Grid:
             query_set = self.query_sets[question.index]
             spec = PromptedSpec(
                 model=model,
-                templates=config.templates,
+                templates=query_set.templates,
                 decoding=config.decoding,
                 repeat=corpus.repeats.start if is_sampled else 0,
                 demonstrations=file,
@@ -136,7 +142,7 @@ class Grid:
                 hints=query_set.hint_spec,
             )
             self.translators[spec_key(spec)] = spec.model_dump(mode="json")
-            first = query_set.data.cell("", "many-shot", spec, hints=query_set.hints, **settings)
+            first = query_set.data.cell("", query_set.method, spec, **query_set.labels, **settings)
             for repeat in corpus.repeats[: 1 if first.split == "dev" else None]:
                 cell_id = fingerprint(identity, question.fingerprint, repeat if is_sampled else 0)
                 rung.cells.append(

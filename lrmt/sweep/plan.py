@@ -63,6 +63,10 @@ def plan_sweep(recipe: Recipe, overrides: Iterable[str] = (), **data: Any) -> Pl
         )
     ):
         notes.append("Corpora that are not here yet, assumed to fill every budget:\n  " + "\n  ".join(absent))
+    if most := max(k for entry in config.retrieval for k in entry.k):
+        notes.append(
+            f"The estimates leave out the tokens of the retrieved examples, up to {most} a sentence."
+        )
     for model in config.models:
         _add_model(plan, model, work, sizes)
     return plan
@@ -85,7 +89,7 @@ def _hardware(config: SweepConfig, notes: list[str]) -> Hardware:
 
 
 def _set_sizes(config: SweepConfig, notes: list[str]) -> dict[Language, list[tuple[str, int]]]:
-    """For each language, the split and size of each of its dev and test sets."""
+    """For each language, the split and size of each of its dev and test sets, at each point of retrieval."""
     languages = list(map(resolve_language, config.languages))
     needed = (
         [config.test, config.dev]
@@ -95,14 +99,25 @@ def _set_sizes(config: SweepConfig, notes: list[str]) -> dict[Language, list[tup
     if all(is_available(corpus_for(path, language)) for path in needed if path for language in languages):
         sets = read_evaluation_sets(config).by_language
         return {
-            language: [(data.split, len(data.sources)) for data in sets[language]] for language in languages
+            language: [
+                (data.split, len(data.sources))
+                for data in sets[language]
+                for _ in config.retrieval_points(
+                    data.source if data.target == language else data.target, language
+                )
+            ]
+            for language in languages
         }
     test = config.test_sentences or FLORES_SENTENCES
     notes.append(
         f"The test set is not here yet; assumed are {test:,} test and {config.dev_sentences:,} dev sentences."
     )
     return {
-        language: [("dev", config.dev_sentences), ("test", test)] * len(config.pairs(language))
+        language: [("dev", config.dev_sentences), ("test", test)]
+        * sum(
+            len(config.retrieval_points(source if target == language else target, language))
+            for source, target in config.pairs(language)
+        )
         for language in languages
     }
 

@@ -10,7 +10,9 @@ import ray
 from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
+from lrmt.engines.base import Completion, Request
 from lrmt.engines.openai_api import BASE_URL, KEY
+from lrmt.errors import InputError, RunError
 from lrmt.ray_runtime import WORKER_ENVIRONMENT
 from lrmt.sweep.cluster import placement
 from lrmt.sweep.grid import GridRung
@@ -76,6 +78,16 @@ class Pool:
     def run(self, replica: Replica, rung: GridRung, pieces: Sequence[Piece]) -> None:
         ladder = self._shared(rung.ladder.key, rung.ladder.ladder)
         self._calls[self._actors[replica][0].run.remote(ladder, rung.filling.examples, pieces)] = replica
+
+    def generate(self, replica: Replica, requests: Sequence[Request]) -> list[Completion]:
+        """Wait for a replica to load and to answer. For a caller that has no other work in the pool."""
+        try:
+            ray.get([call for call, owner in self._calls.items() if owner is replica])
+            return ray.get(self._actors[replica][0].generate.remote(requests))
+        except ray.exceptions.RayError as error:
+            if isinstance(cause := getattr(error, "cause", None), InputError):
+                raise cause from None
+            raise RunError(f"a replica was lost: {' '.join(str(cause or error).split())[:400]}") from error
 
     def release(self, replica: Replica) -> None:
         actor, group = self._actors.pop(replica)

@@ -1,6 +1,9 @@
-"""Each dev and test set under each kind of hint."""
+"""Each dev and test set under each kind of hint and of retrieval."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 
@@ -9,10 +12,11 @@ from lrmt.corpus.read import read_pairs
 from lrmt.corpus.splits import remove_overlap
 from lrmt.errors import InputError
 from lrmt.languages import Language
-from lrmt.prompts.templates import Query
+from lrmt.prompts.templates import Query, Templates
 from lrmt.storage import Folder, fingerprint
 from lrmt.sweep.config import Hint, SweepConfig, corpus_for
 from lrmt.sweep.evaluation_sets import EvaluationSets
+from lrmt.sweep.retrieval import Retrieved
 from lrmt.translators.evaluation import EvaluationSet, spec_key
 from lrmt.translators.hints import Hinter, HintSpec
 from lrmt.translators.winner import load_translator
@@ -22,14 +26,38 @@ from lrmt.translators.winner import load_translator
 class QuerySet:
     language: Language
     data: EvaluationSet
-    hints: str | None
+    templates: Templates
     hint_spec: HintSpec
     queries: list[Query]
-    questions: list[str]
+    labels: dict[str, Any] = field(default_factory=dict)
+    """What its cells say of it."""
+    method: str = "many-shot"
+    model: str | None = None
+    """The only model that is asked. Default: all."""
+
+    @cached_property
+    def questions(self) -> list[str]:
+        return [self.templates.question(query, self.data.source, self.data.target) for query in self.queries]
+
+    def with_examples(self, retrieved: Retrieved) -> "QuerySet":
+        if not (spec := retrieved.spec):
+            return self
+        pairs = zip(self.queries, retrieved.examples, strict=True)
+        hints = " + ".join(filter(None, [self.labels.get("hints"), retrieved.label])) or None
+        return replace(
+            self,
+            hint_spec=self.hint_spec.model_copy(update={"retrieval": spec}),
+            queries=[replace(query, examples=tuple(examples[: spec.k])) for query, examples in pairs],
+            labels=self.labels | {"hints": hints, "k": spec.k},
+        )
 
 
 def build_query_sets(
-    config: SweepConfig, sets: EvaluationSets, folder: Folder, notes: list[str]
+    config: SweepConfig,
+    sets: EvaluationSets,
+    folder: Folder,
+    notes: list[str],
+    retrieved: Callable[[EvaluationSet], list[Retrieved]] = lambda _: [Retrieved()],
 ) -> list[QuerySet]:
     """A hint is left out, with a note, in the directions that its dictionary or its run does not have."""
     query_sets = []
@@ -51,9 +79,9 @@ def build_query_sets(
             for data in (data for data in members if (data.source, data.target) in hinters):
                 spec, hinter = hinters[data.source, data.target]
                 queries = _queries(spec, hinter, data, folder)
-                questions = [config.templates.question(query, data.source, data.target) for query in queries]
                 label = hint.label if hint.dictionary or hint.draft else None
-                query_sets.append(QuerySet(language, data, label, spec, queries, questions))
+                hinted = QuerySet(language, data, config.templates, spec, queries, {"hints": label})
+                query_sets += map(hinted.with_examples, retrieved(data))
     return sorted(query_sets, key=lambda query_set: query_set.data.split != "dev")
 
 

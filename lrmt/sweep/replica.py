@@ -10,11 +10,10 @@ from lrmt.engines.base import Completion, Request
 from lrmt.errors import InputError
 from lrmt.prompts.ladder import Ladder, Rung
 from lrmt.prompts.prompter import Decoding, Prompter, repeated
-from lrmt.prompts.templates import Templates
 from lrmt.prompts.tokenizer import ChatTokenizer
+from lrmt.ray_runtime import require_mark
 from lrmt.runs.folder import Run
 from lrmt.runs.records import Translation, make_rows
-from lrmt.sweep.cluster import require_mark
 from lrmt.sweep.queries import QuerySet
 from lrmt.translators.setup import Setup
 
@@ -27,7 +26,6 @@ class Context:
 
     run: Run
     mark: bytes
-    templates: Templates
     decoding: Decoding
     tokenizer: ChatTokenizer
     query_sets: Sequence[QuerySet]
@@ -76,6 +74,9 @@ class EngineReplica:
         self.engine = setup.load(context.run.folder, context.tokenizer.stop_ids, window, max_batch)
         return self.engine.settings()
 
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
+        return self.engine.generate(requests)
+
     def run(self, ladder: Ladder, num_examples: int, pieces: Sequence[Piece]) -> Iterator[Progress]:
         context = self.context
         shared = (
@@ -83,7 +84,7 @@ class EngineReplica:
             if self.is_remote
             else Rung(context.tokenizer, ladder, num_examples)
         )
-        prompter = Prompter(context.templates, context.decoding, shared)
+        prompters = [Prompter(asked.templates, context.decoding, shared) for asked in context.query_sets]
         places: dict[Request, tuple[int, int]] = {}
         groups: dict[int, list[Request]] = {}
         for query_set in dict.fromkeys(piece.query_set for piece in pieces):
@@ -91,9 +92,8 @@ class EngineReplica:
             indices = sorted({index for _, piece in members for index in piece.indices})
             asked = context.query_sets[query_set]
             queries = [asked.queries[index] for index in indices]
-            first = dict(
-                zip(indices, prompter.requests(queries, asked.data.source, asked.data.target), strict=True)
-            )
+            requests = prompters[query_set].requests(queries, asked.data.source, asked.data.target)
+            first = dict(zip(indices, requests, strict=True))
             made = {
                 repeated(first[index], piece.repeat): (number, index)
                 for number, piece in members
@@ -107,7 +107,7 @@ class EngineReplica:
         for request, completion in self._stream(groups.values(), pieces, results):
             number, index = places.pop(request)
             piece, asked = pieces[number], context.query_sets[pieces[number].query_set]
-            translation = prompter.translation(
+            translation = prompters[piece.query_set].translation(
                 completion, asked.queries[index], asked.data.source, asked.data.target
             )
             results[number][index] = translation

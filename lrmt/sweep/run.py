@@ -7,31 +7,34 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from lrmt.errors import InputError
-from lrmt.ray_runtime import start_ray
+from lrmt.ray_runtime import check_shared, start_ray
 from lrmt.runs.folder import MANIFEST, Run
 from lrmt.runs.records import Cell
 from lrmt.storage import Folder
-from lrmt.sweep.cluster import check_shared, find_hardware
-from lrmt.sweep.config import Recipe, SweepConfig, load_config
+from lrmt.sweep.cluster import find_hardware
+from lrmt.sweep.config import GridConfig, Recipe, SweepConfig, is_tone, load_config
 from lrmt.sweep.costs import estimate_costs
 from lrmt.sweep.evaluation_sets import EvaluationSets, read_evaluation_sets
 from lrmt.sweep.grid import Grid, GridRung
 from lrmt.sweep.ladders import readings, stream_ladders
-from lrmt.sweep.queries import build_query_sets
+from lrmt.sweep.queries import QuerySet, build_query_sets
 from lrmt.sweep.replica import Context
+from lrmt.sweep.retrieval import Retrievals
 from lrmt.sweep.subjects import Subject
 from lrmt.sweep.tasks import Costs
 from lrmt.translators.evaluation import evaluate, spec_key
 from lrmt.translators.kinds.copy import CopySpec
-from lrmt.translators.model import Model
 from lrmt.translators.seen import record_seen
 from lrmt.translators.setup import Hardware, has_vllm
+from lrmt.translators.weights import Weights
 
 if TYPE_CHECKING:
     from lrmt.report.finish import RunResult
+
+W = TypeVar("W", bound=Weights)
 
 log = logging.getLogger(__name__)
 
@@ -40,14 +43,21 @@ def run_sweep(
     recipe: Recipe, overrides: Iterable[str] = (), out: str | os.PathLike[str] | None = None, **data: Any
 ) -> "RunResult":
     """Run a sweep, or what `out` lacks of it. `data` takes train, dev, test, source, target and columns."""
+    out = out or Path("runs") / ("sweep" if isinstance(recipe, Mapping) else Path(recipe).stem)
+    if is_tone(recipe):
+        from lrmt.sweep.tone.run import run_tone_sweep
+
+        return run_tone_sweep(recipe, overrides, out, **data)
     config = load_config(recipe, overrides, **data)
     for reading in readings(config, {}, ()):  # wrong input must not wait for Ray or a model
         next(reading.batches())
     sets = read_evaluation_sets(config)
-    out = out or Path("runs") / ("sweep" if isinstance(recipe, Mapping) else Path(recipe).stem)
-    subjects = [Subject.look_up(model, config) for model in _as_first_run(config.models, Folder.at(out))]
-    if any(model.engine == "vllm" for model in config.models) and not has_vllm():
-        raise InputError("the vllm engine is not installed: pip install 'lrmt[vllm]'")
+    subjects = look_up_subjects(config, Folder.at(out))
+    embedders = {
+        entry.embedder: as_first_run(entry.embedder, Folder.at(out)).looked_up()
+        for entry in config.retrieval
+        if entry.by == "embeddings" and max(entry.k)
+    }
     from lrmt.report.finish import finish_run
 
     with Run.write(out, "sweep") as run:
@@ -55,43 +65,58 @@ def run_sweep(
         hardware = find_hardware(config.cluster)
         facts = {
             "sets": {f"{s.split} {s.source.code}-{s.target.code}": s.fingerprint for s in sets},
-            "revisions": {subject.model.name: subject.model.hub_revision for subject in subjects},
+            "revisions": revisions(
+                [*(one.model for one in subjects), *(one for one, _ in embedders.values())]
+            ),
         }
         start = partial(run.start, "sweep", config.model_dump(mode="json"), facts, hardware=asdict(hardware))
         if not run.folder.exists(MANIFEST):  # an earlier run's stays until the new grid is known to be good
             start()
         mark, notes = check_shared(run.folder), list(sets.notes)
-        grid = _build_grid(run, config, sets, subjects, hardware, notes)
+        retrievals = Retrievals(config, sets, embedders, run.folder, notes)
+        query_sets = build_query_sets(config, sets, run.folder, notes, retrievals.points)
+        grid = _build_grid(run, config, sets, query_sets, subjects, hardware, notes)
         start(list(dict.fromkeys(notes)))
         run.record(
             demonstrations=sorted({spec["demonstrations"] for spec in grid.translators.values()} - {None})
         )
         run.record(models={subject.model.name: subject.facts() for subject in subjects})
-        record_seen(run.folder, set().union(*(rungs[0].ladder.seen for rungs in grid.ladders)))
+        record_seen(run.folder, retrievals.seen.union(*(rungs[0].ladder.seen for rungs in grid.ladders)))
         baseline = [evaluate(run, "copy", CopySpec(), data_set) for data_set in sets]
         _list_cells(run, grid, baseline)
-        if skipped := _translate(run, grid, mark):
+        if skipped := translate_grid(run, grid, mark):
             _list_cells(run, grid, baseline, skipped)
         return finish_run(run, config.comet)
 
 
-def _as_first_run(models: list[Model], folder: Folder) -> list[Model]:
+def look_up_subjects(config: GridConfig, out: Folder) -> list[Subject]:
+    subjects = [Subject.look_up(as_first_run(model, out), config) for model in config.models]
+    if any(model.engine == "vllm" for model in config.models) and not has_vllm():
+        raise InputError("the vllm engine is not installed: pip install 'lrmt[vllm]'")
+    return subjects
+
+
+def revisions(models: Iterable[Weights]) -> dict[str, str | None]:
+    return {model.name: model.hub_revision for model in models}
+
+
+def as_first_run(model: W, folder: Folder) -> W:
     """A resumed run keeps the revisions that it began with, or a new commit on the hub would restart it."""
     with suppress(InputError, OSError):  # a folder that cannot be used is reported when it is opened
         earlier = Run(folder).manifest()["data"].get("revisions", {})
-        return [one.model_copy(update={"revision": one.revision or earlier.get(one.name)}) for one in models]
-    return models
+        return model.model_copy(update={"revision": model.revision or earlier.get(model.name)})
+    return model
 
 
 def _build_grid(
     run: Run,
     config: SweepConfig,
     sets: EvaluationSets,
+    query_sets: list[QuerySet],
     subjects: list[Subject],
     hardware: Hardware,
     notes: list[str],
 ) -> Grid:
-    query_sets = build_query_sets(config, sets, run.folder, notes)
     stored = {s.model.name: replace(s, model=s.model.stored(s.origin, run.folder)) for s in subjects}
     grid = Grid(config, stored, query_sets, hardware, run.folder)
     tokenizers = {name: (s.tokenizer, min(s.window, max(config.budgets))) for name, s in stored.items()}
@@ -128,7 +153,7 @@ def _list_cells(run: Run, grid: Grid, baseline: Sequence[Cell], skipped: Sequenc
     run.set_cells([*cells, *baseline], translators)
 
 
-def _translate(run: Run, grid: Grid, mark: bytes) -> list[GridRung]:
+def translate_grid(run: Run, grid: Grid, mark: bytes) -> list[GridRung]:
     """Compute what the folder lacks. Returns the rungs that early stopping skipped."""
     from lrmt.sweep.dispatch import Dispatcher
     from lrmt.sweep.pool import Pool
@@ -141,7 +166,7 @@ def _translate(run: Run, grid: Grid, mark: bytes) -> list[GridRung]:
         for setup in {rung.setup for rungs in grid.ladders for rung in rungs}
     }
     contexts = {
-        name: Context(run, mark, config.templates, config.decoding, subject.tokenizer, grid.query_sets)
+        name: Context(run, mark, config.decoding, subject.tokenizer, grid.query_sets)
         for name, subject in grid.subjects.items()
     }
     dispatcher = Dispatcher(run, grid, costs, Pool(contexts, grid.hardware))

@@ -6,7 +6,7 @@ from lrmt.engines.card import ModelCard
 from lrmt.engines.openai_api import check_credentials
 from lrmt.prompts.tokenizer import ChatTokenizer
 from lrmt.storage import Folder
-from lrmt.sweep.config import SweepConfig
+from lrmt.sweep.config import GridConfig
 from lrmt.translators.licences import read_licence
 from lrmt.translators.model import Model
 from lrmt.translators.setup import window_of
@@ -21,10 +21,12 @@ class Subject:
     tokenizer: ChatTokenizer
 
     @classmethod
-    def look_up(cls, model: Model, config: SweepConfig) -> "Subject":
+    def look_up(cls, model: Model, config: GridConfig) -> "Subject":
         if model.is_remote:
             check_credentials()
         model, origin = model.found()
+        if model.is_remote and not (max(config.budgets) or model.window):
+            return cls(model, origin, None, ChatTokenizer.for_no_counting())
         model = model.pinned(origin)
         card = None if model.is_remote else model.card(origin)
         return cls(model, origin, card, model.chat_tokenizer(origin, config.templates.system_message()))

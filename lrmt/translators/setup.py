@@ -60,7 +60,12 @@ class Setup:
     gpus: int = 0
 
     def load(
-        self, folder: Folder, stop_ids: Collection[int], window: int, max_batch: int | None = None
+        self,
+        folder: Folder,
+        stop_ids: Collection[int],
+        window: int,
+        max_batch: int | None = None,
+        max_prefixes: int = 1,
     ) -> Engine:
         model, max_batch = self.model, max_batch or self.model.max_batch
         if model.is_remote:
@@ -77,7 +82,9 @@ class Setup:
             )
         from lrmt.engines.shared_prefix.loading import load_engine
 
-        return load_engine(*weights, stop_ids, window, max_batch, is_plain=model.attention == "plain")
+        engine = load_engine(*weights, stop_ids, window, max_batch, is_plain=model.attention == "plain")
+        engine.max_prefixes = max_prefixes
+        return engine
 
 
 def window_of(model: Model, card: ModelCard | None) -> int:

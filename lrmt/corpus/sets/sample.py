@@ -14,14 +14,15 @@ from lrmt.languages import Language, resolve_language
 
 class Sample(NamedSet):
     name = "sample"
-    summary = "300 short sentences in English, Indonesian and Javanese, and 20 Javanese instructions"
+    summary = "300 short sentences in English, Indonesian and Javanese, 20 instructions, and some Singlish"
     licence = "Apache-2.0"
     credit = "model-written for lrmt; no speaker has checked them"
-    splits = ("train", "dev", "test", "instructions")
+    splits = ("train", "dev", "test", "instructions", "tone", "comments")
     kinds = ("parallel", "monolingual", "instruction")
 
     def languages(self) -> list[Language]:
-        codes = ["jav"] if self.split == "instructions" else ["eng", "ind", "jav"]
+        others = {"instructions": ["jav"], "tone": ["Singlish", "Malay"], "comments": ["Singlish"]}
+        codes = others.get(self.split, ["eng", "ind", "jav"])
         return [resolve_language(code) for code in codes]
 
     def fetch(self, languages: Sequence[Language]) -> list[Path]:

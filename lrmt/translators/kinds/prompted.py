@@ -1,17 +1,18 @@
 """A chat model with demonstrations in its prompt, from none to a million tokens of them."""
 
 import gc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from pydantic import Field
 
 from lrmt.config import validate
-from lrmt.engines.base import Engine
+from lrmt.engines.base import Engine, Prefix, Request
 from lrmt.languages import Language
 from lrmt.prompts.ladder import Ladder, Rung
 from lrmt.prompts.prompter import Decoding, Prompter, repeated
-from lrmt.prompts.templates import SEPARATOR, Templates
+from lrmt.prompts.templates import SEPARATOR, Query, Templates
 from lrmt.runs.records import Translation
 from lrmt.storage import Folder
 from lrmt.translators.hints import Hinter, HintSpec
@@ -20,6 +21,7 @@ from lrmt.translators.setup import Hardware, Setup, choose_setup, window_of
 from lrmt.translators.spec import Spec
 
 QUERY_ROOM = 8192  # tokens that vLLM is sized for beyond the prefix and the output
+EXAMPLE_ROOM = 32  # and for the labels of each retrieved example
 
 
 class PromptedSpec(Spec):
@@ -35,15 +37,19 @@ class PromptedSpec(Spec):
     hints: HintSpec = HintSpec()
 
     def load(self, folder: Folder) -> "PromptedTranslator":
-        return PromptedTranslator(self, folder)
+        return load_together([(self, folder)])[0]
 
     def files(self) -> list[str]:
         return [*filter(None, [self.demonstrations, self.model.directory]), *self.hints.files()]
 
 
 class PromptedTranslator:
-    def __init__(self, spec: PromptedSpec, folder: Folder) -> None:
-        self.repeat, self.hinter = spec.repeat, Hinter(spec.hints, folder)
+    """`load_together` makes these, and gives each its engine."""
+
+    def __init__(self, spec: PromptedSpec, folder: Folder, rungs: dict[Hashable, Rung]) -> None:
+        """Translators with the same prefix share one of `rungs`, so that an engine holds it once."""
+        self.spec, self.folder, self.hinter = spec, folder, Hinter(spec.hints, folder)
+        self.engine_source: Callable[[], Engine]
         model, examples = spec.model, []
         if spec.demonstrations:
             examples = folder.read_table(spec.demonstrations)["example"][: spec.examples].to_pylist()
@@ -51,33 +57,78 @@ class PromptedTranslator:
             self.prompter = Prompter(
                 spec.templates, spec.decoding, "".join(text + SEPARATOR for text in examples)
             )
-            self._engine = _engine_source(choose_setup(model, None, 0, Hardware()), folder, (), 0)
+            self.prefix, self.stop_ids, self.window = Prefix(), tuple[int, ...](), 0
+            self.setup = choose_setup(model, None, 0, Hardware())
             return
-        card, tokenizer = model.card(folder), model.chat_tokenizer(folder, spec.templates.system_message())
-        rung = Rung(tokenizer, Ladder.tokenise(tokenizer, examples), len(examples))
-        self.prompter = Prompter(spec.templates, spec.decoding, rung)
-        window = min(window_of(model, card), len(rung.prefix) + QUERY_ROOM + spec.decoding.max_tokens)
-        setup = choose_setup(model, card, window, Hardware.of_this_process())
-        self._engine = _engine_source(setup, folder, tokenizer.stop_ids, window)
+        card, system = model.card(folder), spec.templates.system_message()
+        if (key := (model, model.location(folder), system, *examples)) not in rungs:
+            tokenizer = model.chat_tokenizer(folder, system)
+            rungs[key] = Rung(tokenizer, Ladder.tokenise(tokenizer, examples), len(examples))
+        self.prompter = Prompter(spec.templates, spec.decoding, rungs[key])
+        self.prefix, self.stop_ids = rungs[key].prefix, rungs[key].tokenizer.stop_ids
+        room = QUERY_ROOM + spec.decoding.max_tokens
+        if retriever := self.hinter.retriever:
+            room += retriever.most_bytes() + EXAMPLE_ROOM * retriever.spec.k
+        self.window = min(window_of(model, card), len(self.prefix) + room)
+        self.setup = choose_setup(model, card, self.window, Hardware.of_this_process())
+
+    @property
+    def engine(self) -> Engine:
+        return self.engine_source()
+
+    @property
+    def prefix_tokens(self) -> int:
+        return len(self.prefix)
+
+    def prepare(
+        self, texts: Sequence[str], source: Language, target: Language
+    ) -> list[tuple[Query, Request]]:
+        """For texts that are not blank. `prompter.translation` reads what the engine makes of each."""
+        queries = self.hinter.queries(texts, source, target)
+        requests = (
+            repeated(one, self.spec.repeat) for one in self.prompter.requests(queries, source, target)
+        )
+        return list(zip(queries, requests, strict=True))
+
+    def warm(self, source: Language, target: Language) -> None:
+        """Prefill the prefix and load what the hints need, so that the first sentence does not wait."""
+        ((_, request),) = self.prepare(["A"], source, target)
+        if not self.spec.model.is_remote:
+            self.engine.generate([replace(request, max_tokens=1)])
 
     def translate(self, texts: Sequence[str], source: Language, target: Language) -> list[Translation]:
-        queries = self.hinter.queries([text for text in texts if text.strip()], source, target)
-        requests = [
-            repeated(request, self.repeat) for request in self.prompter.requests(queries, source, target)
-        ]
+        prepared = self.prepare([text for text in texts if text.strip()], source, target)
+        completions = self.engine.generate([request for _, request in prepared])
         translations = (
             self.prompter.translation(completion, query, source, target)
-            for completion, query in zip(self._engine().generate(requests), queries, strict=True)
+            for completion, (query, _) in zip(completions, prepared, strict=True)
         )
         return [next(translations) if text.strip() else Translation("") for text in texts]
 
 
+def load_together(specs: Iterable[tuple[PromptedSpec, Folder]]) -> list[PromptedTranslator]:
+    """Translators with the same model share an engine, which holds all their prefixes at once."""
+    rungs: dict[Hashable, Rung] = {}
+    translators = [PromptedTranslator(spec, folder, rungs) for spec, folder in specs]
+    sharing: dict[Hashable, list[PromptedTranslator]] = {}
+    for one in translators:
+        location = None if one.spec.model.is_remote else one.spec.model.location(one.folder)
+        sharing.setdefault((one.setup, location), []).append(one)
+    for members in sharing.values():
+        first, window = members[0], max(one.window for one in members)
+        prefixes = len({one.prefix for one in members})
+        source = _engine_source(first.setup, first.folder, first.stop_ids, window, prefixes)
+        for one in members:
+            one.engine_source = source
+    return translators
+
+
 def _engine_source(
-    setup: Setup, folder: Folder, stop_ids: Sequence[int], window: int
+    setup: Setup, folder: Folder, stop_ids: Sequence[int], window: int, max_prefixes: int
 ) -> Callable[[], Engine]:
     """vLLM takes nearly all of a GPU, so the translators of a process share or swap one such engine."""
     if setup.engine != "vllm":
-        engine = setup.load(folder, stop_ids, window)
+        engine = setup.load(folder, stop_ids, window, max_prefixes=max_prefixes)
         return lambda: engine
 
     def resident() -> Engine:

@@ -1,0 +1,131 @@
+"""Finding the translation in a reply that was asked for `Analysis:` and then `Translation:`."""
+
+import json
+import re
+from contextlib import suppress
+from functools import lru_cache
+from itertools import takewhile
+from typing import NamedTuple
+
+from lrmt.languages import Language
+from lrmt.prompts.refusals import is_refusal
+from lrmt.prompts.replies import extract_translation, without_thoughts
+
+# Models often write the headings in the language that they translate into.
+_TRANSLATION = (
+    "translation|translated (?:sentence|text)|terjemahan(?:nya)?|翻译|翻譯|译文|譯文|மொழிபெயர்ப்பு|अनुवाद|"
+    "الترجمة|перевод|traduction|traducción|tradução|übersetzung"
+)
+_ANALYSIS = (
+    "(?:tone )?analysis|explanation|reasoning|analisis|analisa|penjelasan|分析|解释|解釋|விளக்கம்|பகுப்பாய்வு"
+)
+_REMARK = (
+    r"notes?|alternative(?:ly|s)?|(?:back|literal|english)[- ]translation|literally|meaning|nota|catatan|注"
+)
+_TAG = re.compile(r"<(/?)(translation|analysis|explanation)>", re.IGNORECASE)
+_NOISE = re.compile(r"```\w*|[-*_=]{3,}|[<\[(](?:your|the) [^<>\[\]()]{0,60}[>\])]", re.IGNORECASE)
+_COMMENTARY = re.compile(
+    r"\b(?:(?:the|this|original) (?:sentence|phrase|speaker|text|tone|translation|word)|slang|particle)\b",
+    re.IGNORECASE,
+)
+_WRAPPERS = ("**", "**"), ("*", "*"), ("`", "`"), *('""', "“”", "''", "‘’", "«»", "「」", "<>")
+
+
+class Reply(NamedTuple):
+    translation: str
+    is_refusal: bool = False
+
+
+def read_headed(reply: str, text: str, source: Language, target: Language, is_cut: bool = False) -> Reply:
+    """The translation of `text`, or "" where there is none: an analysis never stands in for it."""
+    reply = without_thoughts(reply)
+    reply = _TAG.sub(lambda tag: "\n\n" if tag[1] else f"\n{tag[2]}: ", _from_json(reply) or reply)
+    lines = [line.strip() for line in reply.split("\n")]
+    lines = [line for line in lines if not _NOISE.fullmatch(line) or line in text]
+    body = _under_heading(lines, target)
+    if body is None and is_refusal(reply, is_headed=False):
+        return Reply("", True)
+    if body is None:
+        body = _unheaded(lines, text, is_cut)
+    found = _unwrapped(extract_translation("\n".join(body), text, source, target), text)
+    return Reply("", True) if is_refusal(found, is_headed=True) else Reply(found)
+
+
+def _from_json(reply: str) -> str | None:
+    with suppress(ValueError, RecursionError):
+        fields = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])
+        for key, value in fields.items():
+            if re.fullmatch(_TRANSLATION, key.replace("_", " "), re.IGNORECASE) and isinstance(value, str):
+                return f"Translation: {value}"
+    return None
+
+
+def _heading(words: str, start: str = r"[#*_ ]{0,12}(?:\d[.)] )?") -> re.Pattern[str]:
+    """`words` and a colon, or alone on their line, in any markdown."""
+    end = r"(?: \([^()]{1,40}\))?[*_ ]{0,4}(?:[:：]|\s[-–—]\s|$)[*_]{0,3}\s*"
+    return re.compile(rf"{start}[*_]{{0,3}}(?:{words}){end}", re.IGNORECASE)
+
+
+_ANALYSIS_HEADING, _OTHER_HEADING = _heading(_ANALYSIS), _heading(f"{_ANALYSIS}|{_REMARK}|{_TRANSLATION}")
+
+
+@lru_cache(maxsize=256)
+def _headings(language: str) -> list[re.Pattern[str]]:
+    """From the surest sign of the answer to the least sure."""
+    name = re.escape(language)
+    named = rf"(?:{name} )?(?:{_TRANSLATION})(?: (?:in|into|to) {name})?"
+    return [
+        _heading(rf"final (?:{named}|answer)"),
+        _heading(named),
+        _heading(named, r"[-•>*] "),
+        _heading(rf"{named}(?=[*_]*[:：])", r".*?[.!?。] ?"),
+        _heading(rf"(?:in )?{name}(?: sentence)?|answer|output"),
+        # As in "Here is the translation:" and "In Malay, this translates to:".
+        re.compile(r"(?![^:]*\b(?:literal|back)(?:ly)?\b)[^:]{0,120}\btranslat\w+[^:.]{0,60}:[*_]*\s*", re.I),
+    ]
+
+
+def _under_heading(lines: list[str], target: Language) -> list[str] | None:
+    """The lines under the first best heading that has any; [] if all are bare, None if there is none."""
+    is_found = False
+    for heading in _headings(target.name):
+        for at, line in enumerate(lines):
+            if match := heading.match(line):
+                is_found, rest = True, line[match.end() :]
+                below = takewhile(lambda one: not _OTHER_HEADING.match(one), lines[at + 1 :])
+                body = ["" if _NOISE.fullmatch(rest) else rest, *(one.removeprefix("> ") for one in below)]
+                if any(body):
+                    return body
+    return [] if is_found else None
+
+
+def _unheaded(lines: list[str], text: str, is_cut: bool) -> list[str]:
+    """The first paragraph that is no commentary. After an analysis, only the last of a finished reply."""
+    start = next((at for at, line in enumerate(lines) if _ANALYSIS_HEADING.match(line)), len(lines))
+    before, after = _paragraphs(lines[:start]), _paragraphs(lines[start:])
+    analysis = 2 if after and _ANALYSIS_HEADING.fullmatch("\n".join(after[0])) else 1
+    closing = [] if is_cut else after[analysis:][-1:]
+    if "\n" not in text:
+        before = [[line] for paragraph in before for line in paragraph]
+    if len(before) == 1 and not (after or is_cut):  # all that it said
+        return before[0]
+    for paragraph in [*closing, *before]:
+        is_remark = _OTHER_HEADING.match(paragraph[0]) or paragraph[-1].endswith(":")
+        if not (is_remark or _COMMENTARY.search(" ".join(paragraph))):
+            return paragraph
+    return []
+
+
+def _paragraphs(lines: list[str]) -> list[list[str]]:
+    return [block.split("\n") for block in re.split(r"\n{2,}", "\n".join(lines).strip()) if block]
+
+
+def _unwrapped(found: str, text: str) -> str:
+    """Without the quotes or emphasis that the model put around it, and a gloss after them."""
+    for opening, closing in _WRAPPERS:
+        is_own = text.lstrip().startswith(opening if opening in "**`<" else tuple("\"“'‘«「"))
+        inner, has_end, rest = found.removeprefix(opening).partition(closing)
+        is_whole = not rest.strip(" .") or (rest.lstrip().startswith(("(", "（")) and "(" not in text)
+        if found.startswith(opening) and has_end and is_whole and not is_own:
+            found = inner.strip()
+    return found

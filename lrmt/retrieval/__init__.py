@@ -1,0 +1,1 @@
+"""Finding the examples that are most like a sentence: by BM25, or by embeddings."""

@@ -1,0 +1,1 @@
+"""The tone sweep: model × prompt × k, judged with no references."""
