@@ -37,16 +37,17 @@ def feed(job: Job, peers: Peers, start: int) -> Iterator[pa.Table]:
     while True:
         following = stretch(windows.stop, STRETCH_TOKENS * min(peers.count, MOST_STRETCHES))
         coming: Future[pa.Table] | None = None
-        halfway = (windows.start + windows.stop) * order.window_steps // 2
-        for step, examples in (pair for table in tables for pair in _steps(table)):
-            if peers.is_first and following and not coming and step >= halfway:
+        # A CPU is slow to use up a stretch, and training may end before it needs the next.
+        due = 0 if job.uses_gpus else (windows.start + windows.stop) * order.window_steps // 2
+        for step, examples in (pair for table in tables for pair in steps_of(table)):
+            if peers.is_first and following and not coming and step >= due:
                 coming = background.submit(_encode, job, following, tasks)
             if step >= start:
                 yield examples
         windows, tables = following, iter([peers.from_first(coming.result() if coming else None)])
 
 
-def _steps(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
+def steps_of(table: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     steps, firsts, counts = np.unique(table["step"].to_numpy(), return_index=True, return_counts=True)
     for step, first, count in zip(steps.tolist(), firsts.tolist(), counts.tolist(), strict=True):
         yield step, table.slice(first, count)
@@ -65,5 +66,7 @@ def _encode(job: Job, windows: range, tasks: int) -> pa.Table:
     blocks.context.execution_options.preserve_order = True
     blocks.context.enable_progress_bars = False
     # The workers may hold every CPU of the cluster, so these tasks ask for none.
-    encoded = blocks.map_batches(make, batch_size=None, batch_format="pyarrow", num_cpus=0)
+    encoded = blocks.map_batches(
+        make, batch_size=None, batch_format="pyarrow", num_cpus=0, max_retries=job.settings.retries
+    )
     return pa.concat_tables(ray.get(encoded.materialize().to_arrow_refs()))

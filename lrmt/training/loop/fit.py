@@ -58,8 +58,6 @@ def plan(
         raise InputError("there is nothing to train on")
     if not dev and not settings.has_limit:
         raise InputError("without a dev set, training would never end; set steps, epochs or minutes")
-    if settings.select_by == "chrf++" and settings.strategy == "fsdp":
-        raise InputError("select_by=chrf++ needs the whole model on each worker; use strategy=ddp")
     identity = _identity(learner, rows, dev, settings, seed)
     if earlier := read(folder, FITTED, Fitted) or read(folder, STATE, State):
         for key in earlier.identity:  # a setting that is newer than the folder did not exist to be changed

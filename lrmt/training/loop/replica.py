@@ -43,7 +43,7 @@ class Replica:
             choose_precision(device) if settings.precision == "auto" else settings.precision
         )
         self.precision = min(offered, key=["fp32", "fp16", "bf16"].index)
-        if strategy == "auto" and device.type == "cuda" and settings.select_by != "chrf++":
+        if strategy == "auto" and device.type == "cuda" and not settings.needs_whole_model:
             smallest = min(peers.gather(torch.cuda.get_device_properties(device).total_memory))
             strategy = choose_strategy(network, smallest)
         self.is_sharded = strategy == "fsdp" and peers.count > 1
@@ -66,7 +66,7 @@ class Replica:
         if self.peers.count == 1:
             return self.network
         return nn.parallel.DistributedDataParallel(
-            self.network, broadcast_buffers=False, gradient_as_bucket_view=True
+            self.network, forward_sync_buffers=False, gradient_as_bucket_view=True
         )
 
     def update(self, examples: pa.Table, step: int, learning_rate: float) -> float:

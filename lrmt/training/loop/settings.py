@@ -80,6 +80,16 @@ class LoopSettings(Config):
     def has_limit(self) -> bool:
         return bool(self.steps or self.epochs or self.minutes)
 
+    @property
+    def needs_whole_model(self) -> bool:
+        return self.select_by == "chrf++" or self.optimizer == "muon"
+
+    @model_validator(mode="after")
+    def _must_be_shardable(self) -> Self:
+        if self.strategy == "fsdp" and self.needs_whole_model:
+            raise ValueError("strategy=fsdp works with neither select_by=chrf++ nor optimizer=muon")
+        return self
+
     @model_validator(mode="after")
     def _must_end(self) -> Self:
         if not self.has_limit and self.schedule == "linear":
