@@ -14,7 +14,7 @@ from lrmt.report.figures import BASELINE_LINE
 from lrmt.report.style import COLORS, GREY, PAGE_WIDTH, figure_style
 
 if TYPE_CHECKING:
-    from lrmt.report.studies import Panel
+    from lrmt.report.studies import Arm, Panel
     from lrmt.report.trainings import Training
 
 COPYING = "copy the source"
@@ -28,7 +28,7 @@ def loss_figure(trainings: Sequence["Training"]) -> Figure:
             if dev := [(one.step, one.dev_loss) for one in points if one.dev_loss is not None]:
                 axes.plot(*zip(*dev, strict=True), marker="o", markersize=2, label="dev")
             axes.set_title(training.name if len(trainings) > 1 else "")
-            axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+            axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     return figure
 
 
@@ -45,8 +45,8 @@ def size_figure(panels: Sequence["Panel"]) -> Figure:
                 axes.plot(sizes, [one.value for one in scores], "o-", color=colors[kind], label=label)
                 axes.vlines(sizes, *zip(*(one.interval for one in scores), strict=True), color=colors[kind])
                 for arm, size, score in zip(series, sizes, scores, strict=True):
-                    above = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center", "fontsize": 6.5}
-                    axes.annotate(arm.label, (size, score.value), color=colors[kind], **above)
+                    above = {"xytext": (0, 2), "textcoords": "offset points", "ha": "center", "fontsize": 6.5}
+                    axes.annotate(arm.label, (size, score.interval[1]), color=colors[kind], **above)
                 for _, part in list(panel.parts())[:-1]:
                     own = [part.estimate(arm).value for arm in series]
                     axes.plot(sizes, own, color=colors[kind], alpha=0.2, linewidth=0.6)
@@ -60,11 +60,10 @@ def size_figure(panels: Sequence["Panel"]) -> Figure:
 
 def bar_figure(panels: Sequence["Panel"]) -> Figure:
     """After the paper's Figure 2: each trial with monolingual text, beside the same data without."""
-    height = 0.6 + 0.2 * max(len(panel.arms) for panel in panels)
+    shown = [_augmented(panel) for panel in panels]
+    height = 0.6 + 0.22 * max(map(len, shown))
     with _grid(len(panels), 2, "chrF++", "", height) as (figure, grid):
-        for axes, panel in zip(grid, panels, strict=True):
-            mixes = list(dict.fromkeys(arm.mix for arm in panel.arms if arm.addition))
-            arms = [arm for mix in mixes for arm in panel.arms if arm.mix == mix]
+        for axes, panel, arms in zip(grid, panels, shown, strict=True):
             for place, arm in enumerate(arms):
                 score = panel.estimate(arm)
                 axes.barh(place, score.value, 0.65, color=COLORS[1] if arm.addition else COLORS[0], alpha=0.8)
@@ -77,6 +76,11 @@ def bar_figure(panels: Sequence["Panel"]) -> Figure:
             axes.grid(visible=False)
             axes.set_title(panel.title)
     return figure
+
+
+def _augmented(panel: "Panel") -> list["Arm"]:
+    mixes = dict.fromkeys(arm.mix for arm in panel.arms if arm.addition)
+    return [arm for mix in mixes for arm in panel.arms if arm.mix == mix]
 
 
 @contextmanager

@@ -1,10 +1,13 @@
-"""Corpora with a file for each language: a folder of them, or a path that holds `{language}`."""
+"""Where a corpus keeps each language: a column, a file in a folder, or a path that holds `{language}`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from lrmt.corpus import formats
 from lrmt.corpus.catalog import parse_name
-from lrmt.corpus.files import File
+from lrmt.corpus.files import File, files_of
 from lrmt.corpus.headers import file_names_language
+from lrmt.corpus.heading import headings
 from lrmt.errors import InputError
 from lrmt.languages import Language
 
@@ -41,6 +44,18 @@ def location_for(corpus: str, *languages: Language) -> str:
             raise InputError(f"{File(corpus)} has no file for {language.name} ({tried})")
         files.append(file)
     return ",".join(files)
+
+
+def held_languages(corpus: str, languages: Sequence[Language]) -> set[Language]:
+    if has_language_files(corpus):
+        return {language for language in languages if file_of(corpus, language)}
+    if named := parse_name(corpus):
+        return set(languages) if not named.languages() else set(named.languages())
+    files = files_of(corpus)
+    if len(files) == 2:
+        return {one for one in languages for file in files if file_names_language(file.name, one)}
+    rows = (heading for table in formats.tables(files[0]) for heading in headings(table))
+    return max(({one for one in languages if row.of_language(one) is not None} for row in rows), key=len)
 
 
 def _folder(corpus: str) -> Path | None:

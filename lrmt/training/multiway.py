@@ -6,16 +6,13 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveInt
 
-from lrmt.corpus import formats
 from lrmt.corpus.catalog import parse_name
-from lrmt.corpus.files import files_of
-from lrmt.corpus.headers import file_names_language
-from lrmt.corpus.heading import headings
 from lrmt.corpus.pairs import Pairs
+from lrmt.corpus.splits import hold_out
 from lrmt.errors import InputError
 from lrmt.languages import Language, resolve_language, resolve_languages
 from lrmt.training.data import Bitexts, Corpus, DataRecipe, TrainingData, joined, note_left_out
-from lrmt.training.language_files import file_of, has_language_files
+from lrmt.training.language_files import held_languages
 from lrmt.training.leaks import ByCouple, Couple, Draw, Translations, sentences_outside
 from lrmt.training.presets import group_languages
 
@@ -73,16 +70,10 @@ class MultiwayReader:
         self._links = Translations([train, extra, dev, test])
         draw = Draw(train, self.pivot, recipe.seed)
 
-        counts = {one: recipe.held_out_count(train[one]) for one in scored if one in train}
-        for name, held in (("test", test), ("dev", dev)):
-            left = self._links.without(train, self._links.spread(test, dev))
-            if drawn := {one: draw.first(one, left[one], counts[one]) for one in counts if one not in held}:
-                held.update(drawn)
-                sizes = ", ".join(f"{len(pairs):,} {a}-{b}" for (a, b), pairs in drawn.items())
-                self.notes.append(f"Held out of the training pairs for {name}: {sizes}.")
+        held_out = self._hold_out(train, scored, dev, test, draw)
         dev = self._without(dev, self._links.spread(test), "dev pairs", "test")
         taken = self._links.spread(test, dev)
-        train = self._without(train, taken, "training pairs", "dev or test")
+        train = self._without(train, taken, "training pairs", "dev or test", held_out)
         extra = self._without(extra, taken, "public pairs", "dev or test")
         lexicon = self._without(lexicon, taken, "lexicon entries", "dev or test")
         texts = self._monolingual({side for couple in couples for side in couple}, taken)
@@ -101,6 +92,32 @@ class MultiwayReader:
                 data.dev, data.test = draw.first(one, dev[one], recipe.dev_pairs), test[one]
             pairs.append(data)
         return Bitexts(pairs, self.notes), extra
+
+    def _hold_out(
+        self,
+        train: ByCouple,
+        scored: Sequence[Couple],
+        dev: dict[Couple, Pairs],
+        test: dict[Couple, Pairs],
+        draw: Draw,
+    ) -> int:
+        """Add to `dev` and `test` the couples that they lack. Gives the number of pairs taken."""
+        counts: dict[Couple, int] = {}
+        total = 0
+        for name, held in (("test", test), ("dev", dev)):
+            if not (lacking := [one for one in scored if one in train and one not in held]):
+                continue
+            left = self._links.without(train, self._links.spread(test, dev))
+            for one in lacking:
+                count = min(counts.setdefault(one, self.recipe.held_out_count(left[one])), len(left[one]))
+                if len(train) == 1:  # as the methods for one pair do, so that their runs can be compared
+                    held[one] = hold_out(left[one], count, self.recipe.seed)[1]
+                else:
+                    held[one] = draw.first(one, left[one], count)
+                total += count
+            sizes = ", ".join(f"{len(held[a, b]):,} {a}-{b}" for a, b in lacking)
+            self.notes.append(f"Held out of the training pairs for {name}: {sizes}.")
+        return total
 
     def _training(self, corpora: Sequence[Corpus], columns: str | list[str] | None) -> dict[Couple, Pairs]:
         found: dict[Couple, Pairs] = {}
@@ -156,7 +173,7 @@ class MultiwayReader:
                 f"with more than two languages, give the columns of {corpus} as {{L: HEADER, ...}}"
             )
         else:
-            held = _held_languages(corpus.path, self.languages)
+            held = held_languages(corpus.path, self.languages)
         if len(found := [language for language in self.languages if language in held]) < 2:
             names = ", ".join(language.code for language in self.languages)
             advice = "name its files or columns by language"
@@ -172,9 +189,11 @@ class MultiwayReader:
         if lacking:
             self.notes.append(f"No training corpus has {', '.join(language.name for language in lacking)}.")
 
-    def _without(self, corpus: ByCouple, taken: set[str], what: str, where: str) -> dict[Couple, Pairs]:
+    def _without(
+        self, corpus: ByCouple, taken: set[str], what: str, where: str, held_out: int = 0
+    ) -> dict[Couple, Pairs]:
         kept = self._links.without(corpus, taken)
-        if removed := sum(len(corpus[one]) - len(kept[one]) for one in corpus):
+        if (removed := sum(len(corpus[one]) - len(kept[one]) for one in corpus) - held_out) > 0:
             self.notes.append(f"Removed {removed:,} {what} that have a sentence of {where}, in any language.")
         return kept
 
@@ -188,15 +207,3 @@ class MultiwayReader:
                 note_left_out(self.notes, str(corpus), kept.left_out)
                 texts.setdefault(language, []).extend(kept.texts)
         return texts
-
-
-def _held_languages(corpus: str, languages: Sequence[Language]) -> set[Language]:
-    if has_language_files(corpus):
-        return {language for language in languages if file_of(corpus, language)}
-    if named := parse_name(corpus):
-        return set(languages) if not named.languages() else set(named.languages())
-    files = files_of(corpus)
-    if len(files) == 2:
-        return {one for one in languages for file in files if file_names_language(file.name, one)}
-    rows = (heading for table in formats.tables(files[0]) for heading in headings(table))
-    return max(({one for one in languages if row.of_language(one) is not None} for row in rows), key=len)

@@ -21,7 +21,7 @@ from lrmt.training.loop.settings import OPERATIONAL, LoopSettings
 from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
 from lrmt.translators.kinds.neural import NeuralSpec
 
-# Trials train side by side in threads, but neither numba nor transformers' loading may be entered by two.
+# Trials train side by side in threads, but transformers changes global state while it loads a model.
 _ONE_AT_A_TIME = threading.Lock()
 
 

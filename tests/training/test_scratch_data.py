@@ -57,6 +57,18 @@ def test_a_limit_of_ones_own_replaces_the_presets():
         recipe(preset="gpu")
 
 
+def test_the_papers_preset_trains_a_model_for_each_direction(tmp_path, monkeypatch):
+    one = recipe("bilingual", preset="bilingual", minutes=10, source="eng", target="ban", **corpora(tmp_path))
+    monkeypatch.setattr(
+        type(one), "fit_one", lambda self, ways, run, name: (name, self.minutes, self.rows_of(ways))
+    )
+    fitted = [
+        (name, minutes, {row.target_language for row in rows})
+        for name, minutes, rows in one.fit(one.read(), None)
+    ]
+    assert fitted == [("model/eng-ban", 5, {"ban"}), ("model/ban-eng", 5, {"eng"})]
+
+
 def test_the_groups_are_the_papers():
     codes = {
         name: [resolve_language(one).code for one in presets.group_languages(name)]
@@ -123,6 +135,28 @@ def test_held_out_rows_are_the_same_in_every_language(tmp_path):
     assert (between.train.sources, between.train.targets) == (ban.train.targets, fur.train.targets)
     rows = validation_rows([ban, fur, between, ban.reversed()], 6)
     assert [row.target_language for row in rows] == ["ban", "ban", "fur", "fur", "eng", "eng"]
+
+
+def test_two_languages_are_held_out_as_by_the_other_methods(tmp_path):
+    given = {"train": write_table(tmp_path / "seed.tsv", 0, 200), "source": "eng", "target": "ban"}
+    found, notes = read(languages=[], **given)
+    assert found["eng-ban"].describe() == recipe("phrase", **given).read().describe()
+    assert not any("Removed" in note for note in notes)
+
+
+def test_a_paragraph_loses_only_its_test_sentences(tmp_path):
+    test = write_lines(tmp_path / "test.tsv", ["eng\tban", "It rains. I stay.\tUjan mangkin. Tiang meneng."])
+    more = write_lines(tmp_path / "more.txt", ["Sampun peteng. Ujan mangkin. Tiang meneng. Benjang mawali."])
+    given = corpora(tmp_path / "all") | {
+        "test": test,
+        "monolingual": {"ban": more},
+        "source": "eng",
+        "target": "ban",
+    }
+    assert recipe("bilingual", **given).read().pairs[0].monolingual == (
+        [],
+        ["Sampun peteng.", "Benjang mawali."],
+    )
 
 
 def test_a_wrong_pair_does_not_empty_the_corpus():
