@@ -2,8 +2,8 @@
 
     python benchmarks/nllb_shape.py    # builds it once (5 GB in lrmt's cache) and prints where
 
-The tokenizer is a real NllbTokenizer of 256,204 tokens. Its working pieces are learnt from FLORES-200
-dev, so sentences have about the lengths that they have under NLLB's own; the rest are fillers.
+The tokenizer is a real NllbTokenizer of 256,204 tokens. 32,000 of them are pieces learnt from FLORES-200
+dev, and the rest are fillers, so sentences are likely to be somewhat longer than under NLLB's own.
 """
 
 import io

@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -13,12 +14,12 @@ from transformers.utils import logging
 from lrmt.errors import InputError
 
 
-def load_model(checkpoint: Path) -> M2M100ForConditionalGeneration:
+def load_model(checkpoint: Path, **config: Any) -> M2M100ForConditionalGeneration:
     """In float32. The hub has NLLB only in torch's format, of which `weights_only` reads tensors alone."""
     try:
         with no_progress_bars():
             model, found = M2M100ForConditionalGeneration.from_pretrained(
-                checkpoint, dtype=torch.float32, weights_only=True, output_loading_info=True
+                checkpoint, dtype=torch.float32, weights_only=True, output_loading_info=True, **config
             )
     except (OSError, RuntimeError, ValueError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
         reason = str(error).strip().partition("\n")[0][:200]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import ctranslate2
 import regex
@@ -25,6 +26,7 @@ UNSPACED_SCRIPTS = ("Hans", "Hant", "Jpan")
 
 _LINE = regex.compile(r"\S(?:[^\n]*\S)?")
 _WORD = regex.compile(r"[\p{L}\p{N}]")
+_engines: "WeakValueDictionary[tuple[str, str, str, int], ctranslate2.Translator]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,7 @@ class NeuralTranslator:
         compute_type = _compute_type(decoding.compute_type, device)
         try:
             self.pieces = Pieces(Tokenizer.from_file(str(directory / "tokenizer.json")), tags.values())
-            self.engine = ctranslate2.Translator(
-                str(directory), device, compute_type=compute_type, intra_threads=num_threads()
-            )
+            self.engine = _engine(str(directory), device, compute_type, num_threads())
         except Exception as error:  # tokenizers raises nothing narrower
             raise InputError(f"cannot load the model in {directory}: {error}") from error
         for tag in tags.values():
@@ -131,6 +131,17 @@ class NeuralTranslator:
     def _output(self, tokens: list[str]) -> _Output:
         ids = (id for id in map(self.pieces.tokenizer.token_to_id, tokens) if id is not None)
         return _Output(self.pieces.decode(ids), len(tokens), is_capped=tokens[-1:] != [END])
+
+
+def _engine(directory: str, device: str, compute_type: str, threads: int) -> ctranslate2.Translator:
+    """Translators that differ only in how they decode share their weights."""
+    # Otherwise each step maps its logits afresh: a hundred megabytes with NLLB's vocabulary.
+    os.environ.setdefault("CT2_CPU_ALLOCATOR_CACHE_MB", "1024")
+    key = directory, device, compute_type, threads
+    if (engine := _engines.get(key)) is None:
+        engine = ctranslate2.Translator(directory, device, compute_type=compute_type, intra_threads=threads)
+        _engines[key] = engine
+    return engine
 
 
 def num_threads() -> int:

@@ -19,7 +19,9 @@ class Pieces:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         """With no tag and no end token."""
-        encodings = self.tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)
+        encodings = self.tokenizer.encode_batch_fast(
+            [text.strip() for text in texts], add_special_tokens=False
+        )
         return [self._spelt_out(encoding.ids) for encoding in encodings]
 
     def decode(self, ids: Iterable[int]) -> str:

@@ -191,3 +191,7 @@ print([name for name in ("torch", "transformers") if name in sys.modules])
 def test_threads_follow_the_process(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     assert num_threads() == 3
+
+
+def test_translators_of_one_model_share_its_weights(load):
+    assert load(beam_size=1).engine is load(beam_size=2).engine is not load(compute_type="int8").engine

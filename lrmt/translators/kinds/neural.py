@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,6 +15,7 @@ from lrmt.translators.spec import Spec, Translator
 
 FILES = ("config.json", "shared_vocabulary.json", "tokenizer.json", "model.bin")
 """In the order of writing, so the last marks a whole model."""
+_converting = threading.Lock()  # transformers cannot load two models at once
 
 
 class NeuralSpec(Spec, Decoding):
@@ -40,10 +42,10 @@ class NeuralSpec(Spec, Decoding):
         """The same for a checkpoint anywhere on this machine."""
         settings = {"directory": f"{name}/ct2/{checkpoint_hash(checkpoint)}", "tags": dict(tags), **decoding}
         spec = validate(cls, settings, "decoding")
-        if not folder.exists(f"{spec.directory}/{FILES[-1]}"):
-            from lrmt.neural.conversion import convert
+        with _converting, _scratch() as output:
+            if not folder.exists(f"{spec.directory}/{FILES[-1]}"):
+                from lrmt.neural.conversion import convert
 
-            with _scratch() as output:
                 convert(checkpoint, Path(output))
                 for file in FILES:
                     folder.copy_file(Folder.at(output), file, f"{spec.directory}/{file}")
