@@ -72,6 +72,6 @@ def _as_row(cell: Cell, name: str, method: str, spec: Spec, split: str) -> Cell:
         "split": split,
         "rank": RANKED.index(method),
         "model": short_model(cell.model) or variant or None,
-        "corpus": f"{cell.examples:,} examples" if cell.examples else None,
+        "corpus": f"{cell.examples:,} examples" if cell.budget else None,
     }
     return cell.model_copy(update=changes | dict.fromkeys(("budget", "order", "language", "limited_by")))

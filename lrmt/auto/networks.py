@@ -19,7 +19,7 @@ from lrmt.training.scratch import CPU, ScratchRecipe
 START_SECONDS = 45.0  # Ray, the worker, the vocabulary and the conversion
 CHARACTERS_A_TOKEN = 3.0
 GPU_SHARE = 0.25  # assumed: of the rate at which a large chat model is prefilled
-CPU_SHARE, FULL_WIDTH = 0.7, 320  # a narrower network gets less of it
+CPU_SHARE, FULL_WIDTH = 0.7, 160  # a narrower network gets less of it
 LEAST_EPOCHS = {"scratch": 30, "back-translation": 10, "nllb": 1}
 """With fewer, a network is not worth its time."""
 LOOPING = 2  # a young network writes longer translations than it should
@@ -43,7 +43,7 @@ class Shape:
     def flops_a_second(self, machine: Machine) -> float:
         if machine.hardware.gpus:
             return GPU_SHARE * GPU_FLOPS * min(1, self.width / 1024)
-        cores = machine.hardware.cpus_per_replica**0.9
+        cores = machine.hardware.cpus_per_replica**0.75  # small matrices gain less from each further core
         return CPU_SHARE * CPU_FLOPS_PER_CORE * cores * min(1, self.width / FULL_WIDTH)
 
 

@@ -35,6 +35,7 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
+            errors="replace",  # text, in which each state of a progress bar is a line
             env={**os.environ, **environment},
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
@@ -42,7 +43,7 @@ class Worker:
         self._relay.start()
         assert self._process.stdin
         with suppress(BrokenPipeError):  # not on the command line, since a location may hold a password
-            self._process.stdin.write(json.dumps({**request, "scratch": self._scratch.name}).encode() + b"\n")
+            self._process.stdin.write(json.dumps({**request, "scratch": self._scratch.name}) + "\n")
             self._process.stdin.flush()
 
     @property
@@ -79,7 +80,7 @@ class Worker:
         assert self._process.stdout
         with self._process.stdout as lines:
             for line in lines:
-                if text := line.decode(errors="replace").rstrip():
+                if text := line.rstrip():
                     self._last_line = text
                     log.info(f"  {name}: {text}")
 

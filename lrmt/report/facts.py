@@ -51,9 +51,10 @@ def sentence_seconds(results: Results, cell: Cell) -> float | None:
     """The mean over the cell's rows that were timed."""
     folder, rows, seconds = results.run.folder, 0, 0.0
     for part in results.parts.get(cell.id, []):
-        footer = pq.read_metadata(folder.path(part), filesystem=folder.filesystem)
-        if timed := (footer.metadata or {}).get(SENTENCE_SECONDS):
-            rows, seconds = rows + footer.num_rows, seconds + footer.num_rows * float(timed)
+        with suppress(ValueError, OSError):  # a damaged file is reported where its rows are read
+            footer = pq.read_metadata(folder.path(part), filesystem=folder.filesystem)
+            if timed := (footer.metadata or {}).get(SENTENCE_SECONDS):
+                rows, seconds = rows + footer.num_rows, seconds + footer.num_rows * float(timed)
     return seconds / rows if rows else None
 
 
