@@ -43,14 +43,20 @@ class Network(nn.Module):
         for block in self.encoder:
             memory, _ = self._run(block, memory, source)
         memory = self.encoder_norm(memory)
-        for block in self.decoder:
-            is_guided = block is self.decoder[-1] and self.alignment_weight > 0 and self.training
-            hidden, unaligned = self._run(
-                block, hidden, target, memory, source, batch.links if is_guided else None
-            )
+        unaligned = []
+        for block, links in zip(self.decoder, self._guides(batch), strict=True):
+            hidden, missed = self._run(block, hidden, target, memory, source, links)
+            unaligned += [] if missed is None else [missed]
         hidden = self.decoder_norm(hidden)
         loss, nll = vocabulary_loss(hidden, self.embedding.weight, target.ids, self.label_smoothing)
-        return loss if unaligned is None else loss + self.alignment_weight * unaligned, nll
+        return loss + self.alignment_weight * sum(unaligned), nll
+
+    def _guides(self, batch: Batch) -> list[Tensor | None]:
+        """The last layer is to look at what comes next, and the one below at what was just translated."""
+        guides: list[Tensor | None] = [None] * len(self.decoder)
+        if batch.links is not None and self.alignment_weight and self.training:
+            guides += [batch.links.roll(1).masked_fill(batch.target.positions == 0, -1), batch.links]
+        return guides[-len(self.decoder) :]
 
     def _position_table(self, batch: Batch) -> Tensor:
         table, first = self.positions, self.positions.padding_idx + 1

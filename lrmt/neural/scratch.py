@@ -141,11 +141,14 @@ def _load(tokenizer_json: str) -> tuple[Tokenizer, Segmenter]:
 
 
 def _piece_links(source: list[list[int]], target: list[list[int]], links: list[int], tags: int) -> np.ndarray:
-    """A word's pieces are spread evenly over its source word's, and the end token points at the source's."""
+    """A word's pieces are spread evenly over its source word's. One with no link looks where the next does."""
     starts = list(accumulate(map(len, source), initial=tags))
     spread = [
         -1 if link < 0 else starts[link] + index * len(source[link]) // len(pieces)
         for pieces, link in zip(target, links, strict=True)
         for index in range(len(pieces))
     ]
-    return np.array([-1, *spread, starts[-1]], np.int32)
+    backwards = accumulate(
+        reversed(spread), lambda after, link: after if link < 0 else link, initial=starts[-1]
+    )
+    return np.array([0, *reversed(list(backwards))], np.int32)

@@ -3,12 +3,29 @@ presets:
   # For a few thousand pairs and no GPU.
   cpu:
     encoder_layers: 2
-    decoder_layers: 2
+    decoder_layers: 3
     width: 128
-    ffn_width: 512
+    ffn_width: 384
     heads: 4
-    vocabulary: 2000
+    dropout: 0.05
+    vocabulary: 1500
+    subword_dropout: 0.05
+    alignment_weight: 0.5
+    fragments: 0.4
+    copies: 0.1
+    epochs: 12
     batch_tokens: 3000
+    sorted_tokens: 3000
+    optimizer: muon
+    learning_rate: 0.004
+    weight_decay: 0.05
+    schedule: linear
+    warmup_steps: 60
+    # The rate falls to zero, so the last weights are the best, although dev loss may turn up before.
+    select_by: last
+    eval_steps: 300
+    validation_rows: 400
+    decoding: {no_repeat_ngram_size: 6, length_ratio: 2.0}
     # What the multilingual method changes.
     multilingual:
       temperature: 5
