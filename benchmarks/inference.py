@@ -16,6 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice
+from pathlib import Path
 from typing import Any
 
 import sacrebleu
@@ -27,7 +28,7 @@ from lrmt.corpus.sentences import split_sentences
 from lrmt.engines.shared_prefix.kernels import has_fast_bfloat16
 from lrmt.languages import Language, resolve_languages
 from lrmt.neural.checkpoint import load_model
-from lrmt.neural.inference import num_threads
+from lrmt.neural.inference import choose_compute_type, num_threads
 from lrmt.runs.folder import Run
 from lrmt.storage import Folder
 from lrmt.translators.kinds.neural import NeuralSpec
@@ -89,7 +90,7 @@ def measure(name: str, job: Job, translate: Callable[[Sequence[str]], list[str]]
     start = time.perf_counter()
     outputs = translate(job.texts)
     seconds = time.perf_counter() - start
-    result = {"seconds": round(seconds, 2), "texts_per_second": round(len(outputs) / seconds, 3)}
+    result = {"seconds": round(seconds, 3), "texts_per_second": round(len(outputs) / seconds, 3)}
     if job.references:
         result["chrf++"] = round(sacrebleu.corpus_chrf(outputs, [job.references], word_order=2).score, 2)
     print(f"{name}: {result}", file=sys.stderr)
@@ -114,7 +115,7 @@ def measure_lrmt(job: Job, compute_type: str) -> dict[str, Any]:
     def translate(texts: Sequence[str]) -> list[str]:
         return [one.hypothesis for one in translator.translate(texts, job.source, job.target)]
 
-    return measure(f"lrmt, {compute_type}", job, translate) | {"compute_type": translator.engine.compute_type}
+    return measure(f"lrmt, {compute_type}", job, translate)
 
 
 def shape_job(options: argparse.Namespace) -> Job:
@@ -159,7 +160,9 @@ def main() -> None:
     torch.set_num_threads(num_threads())
     job = run_job(options) if options.run else shape_job(options)
 
-    ours = {f"lrmt, {kind}": measure_lrmt(job, kind) for kind in ("auto", "float32")}
+    size = Path(job.folder.path(f"{job.spec.directory}/model.bin")).stat().st_size
+    default = choose_compute_type("auto", "cuda" if torch.cuda.is_available() else "cpu", size)
+    ours = {f"lrmt, {kind}": measure_lrmt(job, kind) for kind in dict.fromkeys(["int8", "float32", default])}
     peers = measure_peer(job, options.peer_batch or ([32] if options.run else [8, 24]))
     best = min(peers.values(), key=lambda one: one["seconds"])
     expected = best["outputs"]
@@ -167,7 +170,8 @@ def main() -> None:
         one["speed_up"] = round(best["seconds"] / one["seconds"], 2)
         one["same_outputs"] = sum(a == b for a, b in zip(one.pop("outputs"), expected, strict=True))
     result = {
-        "ratio": ours["lrmt, auto"]["speed_up"],
+        "ratio": ours[f"lrmt, {default}"]["speed_up"],
+        "default": default,
         "direction": f"{job.source}-{job.target}",
         "texts": len(job.texts),
         "beam_size": job.spec.beam_size,
@@ -176,7 +180,7 @@ def main() -> None:
         **peers,
     }
     if job.references:
-        result["chrf++_change"] = round(ours["lrmt, auto"]["chrf++"] - best["chrf++"], 2)
+        result["chrf++_change"] = round(ours[f"lrmt, {default}"]["chrf++"] - best["chrf++"], 2)
     print(json.dumps(result, indent=None if options.json else 2))
 
 

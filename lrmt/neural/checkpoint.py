@@ -14,16 +14,17 @@ from transformers.utils import logging
 from lrmt.errors import InputError
 
 
-def load_model(checkpoint: Path, **config: Any) -> M2M100ForConditionalGeneration:
+def load_model(checkpoint: Path, **config: Any) -> Any:
     """In float32. The hub has NLLB only in torch's format, of which `weights_only` reads tensors alone."""
     try:
         with no_progress_bars():
-            model, found = M2M100ForConditionalGeneration.from_pretrained(
+            loaded: Any = M2M100ForConditionalGeneration.from_pretrained(
                 checkpoint, dtype=torch.float32, weights_only=True, output_loading_info=True, **config
             )
     except (OSError, RuntimeError, ValueError, EOFError, SafetensorError, pickle.UnpicklingError) as error:
         reason = str(error).strip().partition("\n")[0][:200]
         raise InputError(f"cannot read the weights in {checkpoint}: {reason}") from error
+    model, found = loaded
     if missing := sorted(found["missing_keys"]):  # transformers would fill them with random numbers
         raise InputError(f"the weights in {checkpoint} lack {missing[0]}")
     return model

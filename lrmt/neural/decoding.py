@@ -17,7 +17,7 @@ class Decoding(Config):
     """A hypothesis's score is divided by its length to this power."""
     no_repeat_ngram_size: int = Field(0, ge=0)
     compute_type: Literal["auto", "int8", "float16", "bfloat16", "float32"] = "auto"
-    """`auto` is int8 on a CPU and float16 on a GPU."""
+    """`auto` is float32 for a small model; for a large one, int8 on a CPU and float16 on a GPU."""
     length_ratio: float = Field(3.0, gt=0)
     """A translation is cut at about this many times the tokens of its source."""
     min_output_tokens: int = Field(1, ge=1)

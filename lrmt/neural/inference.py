@@ -22,6 +22,8 @@ BATCH_TOKENS = {"cpu": 8192, "cuda": 32768}
 """Source tokens times beams."""
 SHORTEST = 32
 """Shorter sentences count as this long, since each beam holds a score for the whole vocabulary."""
+LARGE_MODEL_BYTES = 500e6
+"""A smaller model gains little time from fewer bits, and its outputs change more."""
 UNSPACED_SCRIPTS = ("Hans", "Hant", "Jpan")
 
 _LINE = regex.compile(r"\S(?:[^\n]*\S)?")
@@ -40,7 +42,9 @@ class NeuralTranslator:
     def __init__(self, directory: Path, tags: Mapping[str, str], decoding: Decoding) -> None:
         self.tags, self.decoding = tags, decoding
         device = "cuda" if ctranslate2.get_cuda_device_count() else "cpu"
-        compute_type = _compute_type(decoding.compute_type, device)
+        compute_type = choose_compute_type(
+            decoding.compute_type, device, (directory / "model.bin").stat().st_size
+        )
         try:
             self.pieces = Pieces(Tokenizer.from_file(str(directory / "tokenizer.json")), tags.values())
             self.engine = _engine(str(directory), device, compute_type, num_threads())
@@ -153,11 +157,11 @@ def num_threads() -> int:
     return cpu_count()
 
 
-def _compute_type(asked: str, device: str) -> str:
+def choose_compute_type(asked: str, device: str, model_bytes: int) -> str:
     supported = ctranslate2.get_supported_compute_types(device)
     if asked == "auto":
         best = "float16" if device == "cuda" else "int8"
-        return best if best in supported else "float32"
+        return best if best in supported and model_bytes > LARGE_MODEL_BYTES else "float32"
     if asked not in supported:
         raise InputError(f"this machine's {device} cannot compute in {asked}; set compute_type to auto")
     return asked

@@ -88,7 +88,7 @@ class _WithRows(torch.autograd.Function):
 @torch.no_grad()
 def save_merged(network: Network, directory: Path) -> None:
     """With any adapter added into its weights. The network stays as it is."""
-    model = network.model
+    model: Any = network.model
     network.embedding.weight  # noqa: B018  # puts the trained rows in place
     weights = {
         name.replace(".base_layer", ""): weight

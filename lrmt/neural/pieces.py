@@ -1,14 +1,14 @@
 """Text to token ids and back, in which no text can pass for a language tag or a special token."""
 
 from collections.abc import Iterable, Sequence
-
-from tokenizers import Tokenizer
+from typing import Any
 
 END, UNKNOWN = "</s>", "<unk>"
 
 
 class Pieces:
-    def __init__(self, tokenizer: Tokenizer, tags: Iterable[str] = ()) -> None:
+    def __init__(self, tokenizer: Any, tags: Iterable[str] = ()) -> None:
+        """Takes a `tokenizers.Tokenizer` for its own."""
         tokenizer.no_truncation()
         tokenizer.no_padding()
         tokenizer.encode_special_tokens = True
@@ -31,7 +31,7 @@ class Pieces:
         """A unigram model finds `</s>` in a text as it finds any other piece."""
         if self._reserved.isdisjoint(ids):
             return ids
-        spelt = []
+        spelt: list[int] = []
         for id in ids:
             letters = map(self.tokenizer.token_to_id, self.tokenizer.id_to_token(id))
             spelt += [letter or self.unknown for letter in letters] if id in self._reserved else [id]

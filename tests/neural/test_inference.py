@@ -13,7 +13,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from lrmt.errors import InputError
 from lrmt.languages import resolve_languages
-from lrmt.neural.inference import num_threads
+from lrmt.neural.inference import choose_compute_type, num_threads
 from lrmt.neural.pieces import Pieces
 from lrmt.storage import Folder
 from lrmt.translators.kinds.neural import NeuralSpec
@@ -64,7 +64,7 @@ def test_greedy_output_equals_that_of_transformers(stored, load):
 
 
 @pytest.mark.parametrize(
-    "decoding", [{}, {"beam_size": 1}, {"length_penalty": 0}, {"compute_type": "auto", "beam_size": 2}]
+    "decoding", [{}, {"beam_size": 1}, {"length_penalty": 0}, {"compute_type": "int8", "beam_size": 2}]
 )
 def test_an_output_does_not_depend_on_its_batch(load, decoding):
     translator = load(**decoding)
@@ -195,3 +195,9 @@ def test_threads_follow_the_process(monkeypatch):
 
 def test_translators_of_one_model_share_its_weights(load):
     assert load(beam_size=1).engine is load(beam_size=2).engine is not load(compute_type="int8").engine
+
+
+def test_only_a_large_model_is_quantised_unasked():
+    assert [choose_compute_type("auto", "cpu", size) for size in (2e8, 2.5e9)] == ["float32", "int8"]
+    with pytest.raises(InputError, match="cannot compute in int4"):
+        choose_compute_type("int4", "cpu", 2e8)
