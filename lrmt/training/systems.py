@@ -1,5 +1,6 @@
 """Training a recipe's systems once, and scoring them as cells of a run."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -38,9 +39,12 @@ def refuse_changes(
     """`earlier` has the `config` and the `data` that the training at `where` began with."""
     parts = dict.fromkeys([*data, *earlier["data"]])
     changed = recipe.changes(earlier["config"])
+    had = [f"{key}={json.dumps(earlier['config'][key])}" for key in changed if key in earlier["config"]]
     changed = changed or [f"{key} data" for key in parts if data.get(key) != earlier["data"].get(key)]
     if changed:
-        raise InputError(f"{where} was trained with other settings ({changed[0]}); choose another --out")
+        # A preset may have changed since, and then its user never knew the old values.
+        advice = "choose another --out" + (f". It had {' '.join(had)}" if had else "")
+        raise InputError(f"{where} was trained with other settings ({changed[0]}); {advice}")
 
 
 def scored_cells(run: Run, recipe: TrainingRecipe, data: Bitexts, systems: Sequence[Trained]) -> list[Cell]:

@@ -8,6 +8,7 @@ from lrmt.report.finish import RunResult, finish_run
 from lrmt.report.results import grouped
 from lrmt.report.studies import KEY
 from lrmt.runs.folder import Run
+from lrmt.training.multiway import MultiwayRecipe
 from lrmt.training.recipe import KIND, MODEL, STUDY
 from lrmt.training.studies.data import StudyData
 from lrmt.training.studies.plan import plan_trials
@@ -48,7 +49,8 @@ def _start(run: Run, settings: StudySettings, data: StudyData, trials: Sequence[
         trial.check(run.folder)
     own = next(trial.recipe for trial in trials if trial.arm.method == settings.model["method"])
     config = settings.model_dump(mode="json")
-    config["model"] = own.model_dump(mode="json", exclude=set(own.may_change) - {"decoding"})
+    varied = {key for changed in settings.per_trial.values() for key in changed}
+    config["model"] = own.model_dump(mode="json", exclude=varied | set(MultiwayRecipe.model_fields))
     run.start(KIND, config, data.seed.describe(), data.seed.notes)
     record_seen(run.folder, hashes_of({text for trial in trials for text in trial.data.learned()}))
 

@@ -24,7 +24,7 @@ def share_cluster(pending: Sequence[Trial], asked: int | None) -> int:
     start_ray()
     nodes = running_nodes(), autoscaler_node_types()
     most = min(asked or len(neural), sum(not set(trial.needs) & set(neural) for trial in neural))
-    counts = []
+    counts: list[int] = []
     for trial in neural:
         assert isinstance(trial.recipe, LoopSettings)
         count, share = share_of(trial.recipe, most, asked is not None, *nodes)
@@ -66,7 +66,8 @@ def run_trials(
         except Exception as error:
             ended.put((trial, error))
 
-    waiting, done, errors, running = list(trials), set[Trial](), {}, 0
+    errors: dict[Trial, Exception] = {}
+    waiting, done, running = list(trials), set[Trial](), 0
     while True:
         for trial in [one for one in waiting if done.issuperset(one.needs)][: at_once - running]:
             waiting.remove(trial)
