@@ -57,13 +57,12 @@ def create(**options: Any) -> None:
 
 
 @review.command()
-@click.option("--url", metavar="URL", default="http://127.0.0.1:8765", show_default=True)
 @_folder
-def link(folder: str, url: str) -> None:
+def link(folder: str) -> None:
     """Print another link for the organiser."""
     from lrmt.review.server import organiser_link
 
-    click.echo(organiser_link(folder, url))
+    click.echo(organiser_link(folder))
 
 
 @review.command("import")

@@ -89,7 +89,7 @@ def decide(db: Database, chunk_id: int, decisions: dict[str, Work]) -> None:
         if stale:
             numbers = ", ".join(str(item["number"]) for item in stale)
             raise ConflictError(
-                f"Nothing was saved: number {numbers} changed while this page was open. Look, then save again.",
+                f"Nothing was saved: number {numbers} changed meanwhile. Look, then save again.",
                 [item["id"] for item in stale],
             )
 
@@ -110,17 +110,20 @@ def _with_final_text(entry: Entry, given: Work) -> Work:
     return Work(verdict, text, given.note)
 
 
+def approved(found: Iterable[Entry], flags: dict[int, list[str]]) -> list[Entry]:
+    """Those that are undecided, were called good with no remark, and have no flag."""
+    good = (entry for entry in found if entry.needs("evaluate") and entry.work("evaluate") == Work("good"))
+    return [entry for entry in good if not flags[entry.item["id"]]]
+
+
 def accept_approved(db: Database, chunk_id: int) -> None:
-    """Accepts what is undecided, was called good with no remark, and has no flag."""
     with db.writing():
-        found = to_do(db, chunk_id, "evaluate")
-        flags = checks.flags(db, db.get("projects", db.get("chunks", chunk_id)["project"]), found)
-        for entry in found:
-            if entry.work("evaluate") == Work("good") and not flags[entry.item["id"]]:
-                record(
-                    db,
-                    entry.item["id"],
-                    "decide",
-                    0,
-                    Work("accept", entry.translation, entry.work("decide").note),
-                )
+        found, project = entries(db, "chunk", chunk_id), db.get("chunks", chunk_id)["project"]
+        for entry in approved(found, checks.flags(db, db.get("projects", project), found)):
+            record(
+                db,
+                entry.item["id"],
+                "decide",
+                0,
+                Work("accept", entry.translation, entry.work("decide").note),
+            )

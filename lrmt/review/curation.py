@@ -143,9 +143,7 @@ def end_round(db: Database, project_id: int, round_number: int) -> None:
         if project["kind"] != "curation" or not project["round"] == round_number < FINISHED:
             return
         everything, names = ballots(db, project_id), names_of(db, project_id)
-        if any(ballot.candidates for ballot in everything) and not any(
-            ballot.choices[round_number] for ballot in everything
-        ):
+        if queue(db, project, 0).total and not any(ballot.choices[round_number] for ballot in everything):
             raise InputError(f"Nobody has answered in round {round_number} yet.")
         for ballot in everything if round_number < 3 else ():
             for candidate in _after_first(db, ballot, names) if round_number == 1 else _after_second(ballot):

@@ -53,11 +53,11 @@ class Database:
                     raise InputError(f"{folder} is not a review folder: it has no {FILE_NAME}")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.touch(0o600)
-            database = cls(path)
-            database._migrate()
+            with cls(path) as database:
+                database._migrate()
+            return cls(path)
         except (OSError, sqlite3.Error) as error:
             raise InputError(f"cannot open {path}: {error}") from error
-        return database
 
     def _migrate(self) -> None:
         version = self.value("PRAGMA user_version")

@@ -13,6 +13,7 @@ from lrmt.review.entries import VERDICTS, Entry, Ticket, Work, entries, record
 from lrmt.review.limits import likeness
 from lrmt.review.projects import find_project, open_project
 from lrmt.review.returned import Returned, read_returned
+from lrmt.review.workbook import COLUMNS
 
 _SPELLINGS = {"ok": "good"} | {label.casefold(): verdict for verdict, label in VERDICTS.items()}
 
@@ -51,6 +52,8 @@ def take_in(db: Database, project: Row, returned: Returned, sender: Row | None =
             try:
                 ticket, work = _read_row(db, project, cells, sender)
                 rows.setdefault(ticket, []).append(work)
+                unread = (name.title() for name in cells if cells[name] and name not in COLUMNS[ticket.step])
+                result.ignored = list(dict.fromkeys([*result.ignored, *unread]))
             except InputError as error:
                 result.problems.append((str(error), cells))
         if not rows and not any(Ticket.read(cells["id"], project) for cells in returned.rows):

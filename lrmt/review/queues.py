@@ -16,7 +16,7 @@ class Queue:
         return self._is_done[key]
 
     def next_open(self, after: int | None = None) -> int | None:
-        start = self.keys.index(after) + 1 if after in self._is_done else 0  # type: ignore[arg-type]
+        start = self.keys.index(after) + 1 if after in self._is_done else 0
         return next((key for key in self.keys[start:] + self.keys[:start] if not self._is_done[key]), None)
 
 

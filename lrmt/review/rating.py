@@ -50,9 +50,9 @@ def rate(db: Database, person: Row, candidate_id: int, score: int | None) -> Non
 def ratings(db: Database, project_id: int) -> list[Row]:
     """A row for each rating and each origin of the translation."""
     return db.all(
-        "SELECT number, source, text, candidates.id AS candidate, kind, origins.name AS system, person, score "
-        "FROM items JOIN candidates ON item = items.id JOIN origins ON origins.candidate = candidates.id "
-        "JOIN ratings ON ratings.candidate = candidates.id WHERE project = ? "
+        "SELECT number, source, text, c.id AS candidate, kind, origins.name AS system, person, score "
+        "FROM items JOIN candidates c ON item = items.id JOIN origins ON origins.candidate = c.id "
+        "JOIN ratings ON ratings.candidate = c.id WHERE project = ? "
         "ORDER BY number, kind DESC, system, person",
         project_id,
     )

@@ -1,13 +1,15 @@
 """Finds the rows in a workbook that has come back, however it was rearranged."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 from lrmt.corpus import formats
 from lrmt.corpus.files import File
 from lrmt.corpus.table import Layout, Table
 from lrmt.errors import InputError
-from lrmt.review.limits import MAX_CHUNK, MAX_COLUMNS, likeness, tidy
+from lrmt.review.limits import MAX_CHUNK, MAX_COLUMNS, tidy
 from lrmt.review.workbook import COLUMNS
 
 MAX_FILLED_ROWS = 10 * MAX_CHUNK
@@ -38,20 +40,25 @@ def read_returned(file: File) -> Returned:
 
 
 def _name(cell: str) -> str:
-    return likeness(cell.lstrip("\ufeff")).casefold().partition("(")[0].strip()
+    return normalize("NFKC", cell.lstrip("\ufeff")).casefold().partition("(")[0].strip()
 
 
 def _read_table(table: Table, header_row: int, returned: Returned) -> None:
     width = max(map(len, table.head))
     if width > MAX_COLUMNS:
         raise InputError(f"{table.name} has {width:,} columns, and the limit is {MAX_COLUMNS}")
-    header = [*map(tidy, table.head[header_row]), *[""] * width][:width]
+
+    def padded(row: Sequence[str]) -> list[str]:
+        return [*map(tidy, row), *[""] * (width - len(row))]
+
+    header = padded(table.head[header_row])
     left_out: Counter[str] = Counter()
-    rows: list[list[str]] = []
-    # From the top: a sort that takes the header along leaves rows above it.
-    for columns in table.columns(Layout([*range(width)], [], 0, width), left_out):
-        cells = ([*map(tidy, row)] for row in zip(*(column.to_pylist() for column in columns), strict=True))
-        rows += (row for row in cells if sum(map(bool, row)) > 1 and row != header)
+    # A sort that takes the header along leaves rows above it. Those of one cell are titles.
+    above = (padded(row) for row in table.head[:header_row])
+    rows = [row for row in above if sum(map(bool, row)) > 1]
+    for columns in table.columns(Layout([*range(width)], [], header_row + 1, width), left_out):
+        cells = map(padded, zip(*(column.to_pylist() for column in columns), strict=True))
+        rows += (row for row in cells if any(row) and row != header)
         if len(rows) > MAX_FILLED_ROWS:
             raise InputError(f"{table.name} has more than {MAX_FILLED_ROWS:,} rows")
     if left_out.total():
@@ -63,7 +70,9 @@ def _read_table(table: Table, header_row: int, returned: Returned) -> None:
         if len(filled) > 1 or (len(named) > 1 and filled and name == "translation"):
             choices = " and ".join(f"'{header[index]}'" for index in named)
             raise InputError(f"{table.name}: {choices} could each be the {name}. Rename the added column.")
-        places |= {name: index for index in (filled or named)[:1]}
-    returned.rows += [{name: row[index] for name, index in places.items()} for row in rows]
+        if named:
+            places[name] = (filled or named)[0]
+    found = ({name: row[index] for name, index in places.items()} for row in rows)
+    returned.rows += (cells for cells in found if any(cells.values()))
     added = (index for index in range(width) if index not in places.values())
     returned.ignored += [header[i] or f"column {i + 1}" for i in added if any(row[i] for row in rows)]

@@ -3,6 +3,8 @@ CREATE TABLE organiser_keys (
     hash TEXT PRIMARY KEY,
     expires REAL  -- a link expires; the key that a browser gets for it does not
 );
+CREATE TABLE address (url TEXT NOT NULL);  -- one row: where the folder was last served
+INSERT INTO address VALUES ('');
 CREATE TABLE projects (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     name TEXT NOT NULL UNIQUE,

@@ -17,6 +17,7 @@ from lrmt.review.limits import MAX_COLUMNS, MAX_ROWS, tidy
 
 _HUMAN = {"reference", "ref", "gold", "human"}
 _MACHINE = {"mt", "nmt", "smt", "llm", "gpt", "ai", "sys", "hyp"}  # some are also a language's code
+_REMARKS = {"remark", "remarks", "checked", "translator", "annotator", "catatan", "keterangan"}
 
 
 @dataclass
@@ -136,11 +137,18 @@ def _guess_roles(
             or headers.has_role(cell, headers.TARGET)
         ):
             roles[index] = "gold"
-        elif words & _MACHINE or not (heading.languages(index) or heading.holds_ids(index)):
+        elif words & _MACHINE or not (
+            words & _REMARKS or heading.languages(index) or _holds_labels(heading, index)
+        ):
             roles[index] = "machine"
     if (source := _source_column(heading, languages[0])) is not None and source >= 0:
         roles[source] = "source"
     return roles
+
+
+def _holds_labels(heading: Heading, index: int) -> bool:
+    values = heading.values(index)
+    return heading.holds_ids(index) or 2 * len(set(values)) < len(values)
 
 
 def _distinct(header: list[str]) -> list[str]:

@@ -53,6 +53,7 @@ def share_out(visit: Visit, project_id: int) -> Response:
 def overview(visit: Visit, chunk_id: int) -> Response:
     chunk, found = visit.db.get("chunks", chunk_id), entries(visit.db, "chunk", chunk_id)
     project = visit.db.get("projects", chunk["project"])
+    flags = checks.flags(visit.db, project, found)
     return visit.show(
         "decide.html",
         project=project,
@@ -61,7 +62,8 @@ def overview(visit: Visit, chunk_id: int) -> Response:
         codes={
             one.item["id"]: Ticket("decide", one.item["id"], 0, one.version).code(project) for one in found
         },
-        flags=checks.flags(visit.db, project, found),
+        flags=flags,
+        has_approved=bool(circle.approved(found, flags)),
         conflicts=importing.conflicts(visit.db, chunk_id),
         people=people.people_of(visit.db, project["id"]),
         names=people.names_of(visit.db, project["id"]),

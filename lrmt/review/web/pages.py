@@ -9,7 +9,6 @@ import logging
 import re
 import sqlite3
 from collections.abc import Callable
-from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
