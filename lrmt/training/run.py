@@ -12,7 +12,14 @@ from lrmt.report.finish import RunResult, finish_run
 from lrmt.runs.folder import Run
 from lrmt.training.data import Bitexts
 from lrmt.training.recipe import KIND, MODEL, STUDY, TrainingRecipe, parse_recipe
-from lrmt.training.systems import is_trained, refuse_changes, scored_cells, set_cells, trained_systems
+from lrmt.training.systems import (
+    is_trained,
+    refuse_changes,
+    require_shared,
+    scored_cells,
+    set_cells,
+    trained_systems,
+)
 from lrmt.translators.seen import hashes_of, record_seen
 
 if TYPE_CHECKING:
@@ -53,6 +60,7 @@ def train(
 
 
 def _train_and_score(run: Run, recipe: TrainingRecipe, data: Bitexts) -> None:
+    require_shared(run.folder, [recipe])
     earlier = run.manifest() if run.folder.names(MODEL) else None
     recipe = recipe.resolved(earlier["config"] if earlier else {})
     if earlier:

@@ -7,7 +7,7 @@ from typing import Any
 
 from lrmt.errors import InputError
 from lrmt.languages import Language
-from lrmt.ray_runtime import max_gpus, start_ray
+from lrmt.ray_runtime import WITNESS, check_shared, max_gpus, start_ray
 from lrmt.runs.folder import Run
 from lrmt.runs.records import Cell, Translation
 from lrmt.storage import Folder
@@ -24,6 +24,16 @@ TRAINED = "trained.json"
 
 def is_trained(folder: Folder, name: str = MODEL) -> bool:
     return folder.exists(f"{name}/{TRAINED}")
+
+
+def require_shared(folder: Folder, recipes: Iterable[TrainingRecipe]) -> None:
+    """Before any work, refuse a folder that the cluster's other nodes will need and cannot see."""
+    if has_cluster() and any(recipe.uses_gpus for recipe in recipes):
+        start_ray()
+        try:
+            check_shared(folder)
+        finally:
+            folder.delete(WITNESS)
 
 
 def trained_systems(recipe: TrainingRecipe, data: Bitexts, run: Run, name: str = MODEL) -> list[Trained]:

@@ -14,6 +14,7 @@ from lrmt.ray_runtime import NodeType
 from lrmt.runs.folder import Run
 from lrmt.runs.records import Translation
 from lrmt.storage import Folder
+from lrmt.training import systems
 from lrmt.training.loop.settings import LoopSettings
 from lrmt.training.methods import ibm1
 from lrmt.training.recipe import parse_recipe
@@ -213,6 +214,20 @@ def test_a_failed_trial_spares_the_others_and_is_tried_again(given, tmp_path, tr
     lrmt.train(study, out=tmp_path / "run")
     assert trainings == [10, 4]
     assert not any("Not finished" in note for note in Run.open(tmp_path / "run").manifest()["notes"])
+
+
+@pytest.mark.parametrize("recipe", ["bilingual", "seed-data"])
+def test_a_folder_that_a_node_cannot_see_is_refused_before_any_work(given, tmp_path, monkeypatch, recipe):
+    def unseen(folder):
+        folder.write_bytes(systems.WITNESS, b"mark")
+        raise InputError("not visible from every node")
+
+    monkeypatch.setattr(systems, "has_cluster", lambda: True)
+    monkeypatch.setattr(systems, "start_ray", lambda: None)
+    monkeypatch.setattr(systems, "check_shared", unseen)
+    with pytest.raises(InputError, match="not visible"):
+        lrmt.train(read_recipe(recipe) | given, out=tmp_path / "run")
+    assert Folder.at(tmp_path / "run").names() == []
 
 
 def test_a_backward_run_that_learned_the_test_set_is_refused(given, tmp_path):

@@ -15,7 +15,7 @@ from lrmt.training.studies.plan import plan_trials
 from lrmt.training.studies.schedule import run_trials, share_cluster
 from lrmt.training.studies.settings import StudySettings
 from lrmt.training.studies.trial import Trial
-from lrmt.training.systems import is_trained, set_cells
+from lrmt.training.systems import is_trained, require_shared, set_cells
 from lrmt.translators.seen import hashes_of, record_seen
 
 
@@ -23,6 +23,7 @@ def run_study(settings: StudySettings, out: str | os.PathLike[str]) -> RunResult
     data = StudyData(settings)
     trials = plan_trials(settings, data)
     with Run.write(out, KIND) as run:
+        require_shared(run.folder, (trial.recipe for trial in trials))
         _start(run, settings, data, trials)
         pending = [trial for trial in trials if not is_trained(run.folder, trial.name)]
         at_once = share_cluster(pending, settings.parallel_trials)
