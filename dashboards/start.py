@@ -48,6 +48,7 @@ def prepare_grafana(ray_dir: Path) -> Path:
     core, ours = folder / "dashboards" / CORE_DASHBOARD, folder / "dashboards" / "lrmt.json"
     if not ours.exists():
         core.write_text(json.dumps(with_our_panels(json.loads(core.read_text()))))
+        shutil.copy(HERE / "serving.json", ours.with_name("lrmt-serving.json"))
         shutil.copy(HERE / "sweep.json", ours)
     return folder
 

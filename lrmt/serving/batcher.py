@@ -47,10 +47,13 @@ class Batcher:
             return Answer()
         job = _Job(direction, deque(lines), asyncio.get_running_loop().create_future())
         self._jobs.append(job)
-        self._note_fullness()
+        self._review()
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        return await job.done
+        try:
+            return await job.done
+        finally:
+            self._review()
 
     async def _work(self) -> None:
         while self._jobs:
@@ -59,10 +62,10 @@ class Batcher:
             if wait >= 0.001:  # a timer is no finer
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._is_full.wait(), wait)
-            self._jobs = [job for job in self._jobs if not job.done.done()]  # the others' callers left
+            self._review()
             if self._jobs:
                 await self._run(self._take())
-            self._note_fullness()
+            self._review()
 
     def _take(self) -> list[tuple[_Job, str]]:
         """A line of each request in turn, in the direction of the one that has waited longest."""
@@ -88,6 +91,8 @@ class Batcher:
             if not job.lines and not job.done.done():
                 job.done.set_result(job.answer)
 
-    def _note_fullness(self) -> None:
+    def _review(self) -> None:
+        """Forget the requests whose callers have left, and note whether the next batch is full."""
+        self._jobs = [job for job in self._jobs if not job.done.done()]
         waiting = sum(len(job.lines) for job in self._jobs if job.direction == self._jobs[0].direction)
         (self._is_full.set if waiting >= self._size else self._is_full.clear)()
