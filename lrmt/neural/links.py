@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -44,7 +45,12 @@ def _sides(row: Row) -> tuple[tuple[str, str], ...]:
 
 
 def _keys(text: str) -> list[str]:
-    return [key_of("".join(words(word)) or word) for word in split_words(text) if word]
+    return [_key(word) for word in split_words(text) if word]
+
+
+@lru_cache(1 << 17)
+def _key(word: str) -> str:
+    return key_of("".join(words(word)) or word)
 
 
 def _partners(alignment: Alignment) -> list[bytes]:

@@ -29,6 +29,7 @@ presets:
     # What the multilingual method changes.
     multilingual:
       temperature: 5
+      vocabulary: 3000
 
   # The sizes, dropout and batches are those of Maillard et al. (2023). The paper gives none of the rest.
   bilingual:
