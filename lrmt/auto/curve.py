@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lrmt.auto.split import COLUMNS, Split, file_name
+from lrmt.metrics.significance import Estimate
 from lrmt.report.board import interval_fields
 from lrmt.report.results import Results, grouped
 from lrmt.runs.folder import Run
@@ -33,7 +34,7 @@ def measure_curve(
     ]
     rows = []
     for same in grouped(points, lambda point: point[1].cell.direction).values():
-        below = None
+        below: Estimate | None = None
         for size, one in same:
             score, cell = one.estimates["chrf++"], one.cell
             row = {"source": cell.source_language, "target": cell.target_language, "pairs": size}

@@ -96,8 +96,8 @@ def _attempt(
 ) -> Attempt:
     rate, own = shape.flops_a_second(machine), config.own(method)
     token_seconds = 3 * (shape.encoder + shape.decoder) / rate  # half of a row's tokens are on each side
-    characters = 2 * split.characters["train"]
-    characters += 2 * _back_translated_characters(split) * (method == "back-translation")
+    added = _back_translated_characters(split) if method == "back-translation" else 0
+    characters = 2 * (split.characters["train"] + added)
     epoch = token_seconds * characters / CHARACTERS_A_TOKEN
     step_tokens = (recipe.batch_sentences or 0) * split.characters["train"] / split.pairs["train"]
     step = token_seconds * (step_tokens / CHARACTERS_A_TOKEN or recipe.batch_tokens)

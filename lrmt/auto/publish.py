@@ -30,7 +30,7 @@ TUNED_NOTE = (
 def publish(run: Run, config: AutoConfig, data: TrainingData, journal: Journal) -> RunResult | None:
     """Nothing is written until some method has a translator."""
     sets = {
-        (one.name, split): one.evaluation_set(split)  # type: ignore[arg-type]
+        (one.name, split): one.evaluation_set(split)
         for one in (data, data.reversed())
         for split in ("dev", "test")
     }

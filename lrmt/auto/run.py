@@ -46,7 +46,8 @@ def run_auto(
 
     The minutes count from `began`, a value of `time.monotonic()`, or else from this call.
     """
-    began = time.monotonic() if began is None else began
+    called = time.monotonic()
+    began = called if began is None else began
     given = {"train": corpus, "dev": dev, "test": test, "source": source, "target": target}
     given |= {"columns": columns, "model": model}
     texts = {key: None if value is None else str(value) for key, value in given.items()}
@@ -60,6 +61,7 @@ def run_auto(
         split, journal = Split.of(location, data), Journal(run)
         write_report = partial(publish, run, config, data, journal)
         report_seconds = REPORT_SECONDS + REPORT_SECONDS_A_PAIR * (len(data.dev) + len(data.test))
+        report_seconds = max(report_seconds, called - began)  # slow imports tell of a busy machine
         supervisor = Supervisor(run, split, journal, deadline, write_report, report_seconds)
         supervisor.add([*_survey(config), *statistical_attempts(config, split)])
         supervisor.work()

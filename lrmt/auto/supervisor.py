@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
 TRAINING_SHARE = 0.95  # a network that is not scored in time is no row
-EXIT_SECONDS = 2.0  # for the interpreter's start and end
+EXIT_SECONDS = 4.0  # for the interpreter's start and end
 REPORTS_IN_RESERVE = 2.5  # one may begin just before the end, and the last one follows it
 
 

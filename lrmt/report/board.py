@@ -86,7 +86,7 @@ def _costs_table(table: Table) -> Table | None:
     rows = [row for row in table.rows if row["method"] != BASELINE]
     caption = (
         "Speed is of one loaded translator on the test set, on its run's hardware. Size includes a hub "
-        "model's weights. The licence is that of the pretrained models in a system, if it has any."
+        "model's weights. The licence is that of the pretrained model that translates, if any."
     )
     return replace(table, columns=columns, rows=rows, caption=caption) if rows else None
 

@@ -14,7 +14,7 @@ from lrmt.runs.folder import MANIFEST
 from lrmt.runs.records import SENTENCE_SECONDS, Cell
 from lrmt.storage import Folder
 from lrmt.translators.kinds.mbr import MbrSpec
-from lrmt.translators.licences import known_licence
+from lrmt.translators.licences import NLLB_LICENCE, known_licence
 from lrmt.translators.spec import Spec, parse_spec
 
 OWN, UNKNOWN, REMOTE = "your data's", "see the model", "the API's terms"
@@ -76,7 +76,7 @@ def _of_spec(spec: Spec, folder: Folder) -> Facts:
     if spec.kind != "prompted":
         base = manifest.get("config", {}).get("model")
         base = base.get("model") if isinstance(base, dict) and spec.kind == "neural" else base  # in a study
-        return Facts(None, size, ((known_licence(base) or UNKNOWN) if isinstance(base, str) else OWN,))
+        return Facts(None, size, (NLLB_LICENCE if isinstance(base, str) else OWN,))
     model = spec.model  # type: ignore[attr-defined]
     if model.is_remote:
         return Facts(licences=(REMOTE,))

@@ -3,10 +3,8 @@
 import re
 from pathlib import Path
 
-KNOWN_LICENCES = {
-    "facebook/nllb-200-": "cc-by-nc-4.0",
-    "HuggingFaceTB/SmolLM2-": "apache-2.0",
-}
+NLLB_LICENCE = "cc-by-nc-4.0"
+KNOWN_LICENCES = {"HuggingFaceTB/SmolLM2-": "apache-2.0"}
 """By the start of a hub name."""
 
 

@@ -24,7 +24,7 @@ from tests.tiny_nllb import save_tiny_nllb
 SAMPLE = ROOT / "lrmt/sample"
 DATA = {"train": str(SAMPLE / "train.tsv"), "source": "eng", "target": "jav"}
 LAPTOP, NODE = Machine(Hardware(cpus_per_replica=4), 16), Machine(ONE_H100_NODE)
-TINY = "{encoder_layers: 1, decoder_layers: 1, width: 16, ffn_width: 16, heads: 2, steps: 3, decoding: {beam_size: 1}}"
+TINY = "{width: 16, ffn_width: 16, heads: 2, steps: 3, decoding: {beam_size: 1}}"
 
 
 @pytest.fixture(scope="module")
