@@ -7,6 +7,7 @@ from rapidfuzz import fuzz
 
 from lrmt.corpus.pairs import Pairs
 from lrmt.corpus.splits import overlap_key
+from lrmt.corpus.words import words
 
 MIN_LIKENESS = 90.0
 MIN_CONTAINED_LETTERS = 20
@@ -33,6 +34,8 @@ class CopyCheck:
 
 def _likeness(hypothesis: str, source: str) -> float:
     """From 0 to 100, by letters and digits alone: of the two, or of the shorter and a part of the longer."""
+    if set() < set(words(hypothesis.casefold())) <= set(words(source.casefold())):
+        return 100  # no word of its own
     one, other = (overlap_key(text)[:MAX_COMPARED_LETTERS] for text in (hypothesis, source))
     is_long = min(len(one), len(other)) >= MIN_CONTAINED_LETTERS
     return max(

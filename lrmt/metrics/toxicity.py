@@ -59,7 +59,7 @@ class Classifier:
     def __init__(self, name: str, options: Mapping[str, Any], label: str, threshold: float) -> None:
         from transformers import pipeline
 
-        self._classify = pipeline(
+        self._classify: Any = pipeline(
             "text-classification", name, model_kwargs={"use_safetensors": True}, **options
         )
         self._label, self._threshold = label, threshold

@@ -28,7 +28,7 @@ _COMMENTARY = re.compile(
     r"\b(?:(?:the|this|original) (?:sentence|phrase|speaker|text|tone|translation|word)|slang|particle)\b",
     re.IGNORECASE,
 )
-_WRAPPERS = ("**", "**"), ("*", "*"), ("`", "`"), *('""', "“”", "''", "‘’", "«»", "「」", "<>")
+_WRAPPERS = [("**", "**"), *zip("*`\"“'‘«「<", "*`\"”'’»」>", strict=True)]
 
 
 class Reply(NamedTuple):
@@ -81,7 +81,9 @@ def _headings(language: str) -> list[re.Pattern[str]]:
         _heading(rf"{named}(?=[*_]*[:：])", r".*?[.!?。] ?"),
         _heading(rf"(?:in )?{name}(?: sentence)?|answer|output"),
         # As in "Here is the translation:" and "In Malay, this translates to:".
-        re.compile(r"(?![^:]*\b(?:literal|back)(?:ly)?\b)[^:]{0,120}\btranslat\w+[^:.]{0,60}:[*_]*\s*", re.I),
+        re.compile(
+            r"(?![^:]*\b(?:literal|back)(?:ly)?\b)[^:]{0,120}\btranslat\w+[^:.]{0,60}:(?!\")[*_]*\s*", re.I
+        ),
     ]
 
 

@@ -170,9 +170,10 @@ def _warnings(systems: Systems, cells: Sequence[Measured], incomplete: int) -> I
     )
     if error := next((row["error"] for row in rows if row["outcome"] == "failed"), None):
         yield f"The first error: {error[:200]!r}"
-    if any(one.summary.get("toxic_sources") == 0 for one in cells):
-        yield "The toxicity check finds no toxic source in a set, so it cannot show toxicity lost there."
-    reported = [system.reported.cell for entrants in systems.values() for system in entrants]
+    shown = [system.reported for entrants in systems.values() for system in entrants]
+    if any(one.summary.get("toxic_sources") == 0 for one in shown):
+        yield "The toxicity check finds no toxic source, so it cannot show toxicity lost."
+    reported = [one.cell for one in shown]
     if any(cell.split == "dev" for cell in reported):
         yield "There is no test set, so the winner's score is on the sentences that chose it; give --test."
     if (fewest := min(cell.sentences for cell in reported)) < FEW_SENTENCES:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from lrmt.config import Config, read_recipe, validate
 from lrmt.corpus.read import anchor
@@ -12,23 +12,12 @@ from lrmt.errors import InputError, suggest
 from lrmt.languages import Language, resolve_language
 from lrmt.prompts.prompter import Decoding
 from lrmt.prompts.templates import CorpusKind, Templates
+from lrmt.sweep.axes import NO_RETRIEVAL, Hint, Retrieval, Several, as_list
 from lrmt.translators.model import Model
-from lrmt.translators.retrieval import DEFAULT_EMBEDDER, MAX_K, Embedder
 
-T = TypeVar("T")
 Recipe = str | Path | Mapping[str, Any]
 Order = Literal["first", "random"]
 MAX_BUDGET = 1 << 24
-
-
-def _as_list(value: Any) -> Any:
-    if isinstance(value, str):
-        return [part.strip() for part in value.split(",")]
-    return value if isinstance(value, list | tuple) else [value]
-
-
-Several = Annotated[list[T], BeforeValidator(_as_list), Field(min_length=1)]
-"""A list, one value, or values with commas between them."""
 
 
 def corpus_for(path: str, language: Language) -> str:
@@ -45,52 +34,6 @@ class Corpus(Config):
     columns: str | None = None
     languages: Several[str] | None = None
     """The languages that it serves. Default: all."""
-
-
-class Hint(Config):
-    label: str
-    dictionary: str | None = None
-    """A CORPUS of words and their translations."""
-    draft: str | None = None
-    """A run folder, whose winners write the drafts."""
-
-    def draft_for(self, language: Language) -> str:
-        return (self.draft or "").replace("{language}", language.code)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_word(cls, data: Any) -> Any:
-        if isinstance(data, str) and data != "none":
-            raise ValueError("a hint is `none`, `{dictionary: CORPUS}` or `{draft: RUN}`")
-        data = {} if data == "none" else data
-        if not isinstance(data, dict):
-            return data
-        return {
-            "label": " + ".join(key for key in ("dictionary", "draft") if data.get(key)) or "none",
-            **data,
-        }
-
-
-class Retrieval(Config):
-    by: Literal["bm25", "embeddings"] = "bm25"
-    k: Several[Annotated[int, Field(ge=0, le=MAX_K)]] = Field(default=[5])
-    embedder: Embedder = Embedder(name=DEFAULT_EMBEDDER)
-    corpus: str | None = None
-    """The label of the corpus to retrieve from. Default: the first with a direction's two languages."""
-
-    def label_at(self, k: int) -> str:
-        means = "BM25" if self.by == "bm25" else self.embedder.name.rstrip("/").rpartition("/")[2]
-        return f"top-{k} by {means}" + (f" from {self.corpus}" if self.corpus else "")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_word(cls, data: Any) -> Any:
-        if isinstance(data, str):
-            return {"k": 0} if data == "none" else {"by": data}
-        return {"by": "embeddings", **data} if isinstance(data, dict) and "embedder" in data else data
-
-
-NO_RETRIEVAL = [Retrieval(k=[0])]
 
 
 class EarlyStopping(Config):
@@ -265,7 +208,7 @@ def load_config(
     given = {key: str(value) for key, value in (("dev", dev), ("test", test)) if value}
     if source and target:
         # The recipe's own corpora stay with their language, on whichever side it is.
-        known = {resolve_language(str(code)) for code in _as_list(settings.get("languages", []))}
+        known = {resolve_language(str(code)) for code in as_list(settings.get("languages", []))}
         is_from = not train and resolve_language(source) in known
         language, partner = (source, target) if is_from else (target, source)
         settings |= {
@@ -292,7 +235,7 @@ def overridden(settings: dict[str, Any], overrides: Iterable[str]) -> dict[str, 
 def _spelled_out(settings: dict[str, Any], override: str) -> dict[str, Any]:
     """With the short form written in full where `override` sets a key inside it."""
     if override.startswith("models."):
-        models = _as_list(settings.get("models", []))
+        models = as_list(settings.get("models", []))
         return settings | {"models": [{"name": one} if isinstance(one, str) else one for one in models]}
     key, dot, _ = override.partition("=")[0].partition(".")
     if dot and key in ("early_stopping", "copro", "toxicity") and not isinstance(settings.get(key), dict):

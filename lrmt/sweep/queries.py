@@ -14,7 +14,8 @@ from lrmt.errors import InputError
 from lrmt.languages import Language
 from lrmt.prompts.templates import Query, Templates
 from lrmt.storage import Folder, fingerprint
-from lrmt.sweep.config import Hint, SweepConfig, corpus_for
+from lrmt.sweep.axes import Hint
+from lrmt.sweep.config import SweepConfig, corpus_for
 from lrmt.sweep.evaluation_sets import EvaluationSets
 from lrmt.sweep.retrieval import Retrieved
 from lrmt.translators.evaluation import EvaluationSet, spec_key
@@ -60,7 +61,7 @@ def build_query_sets(
     retrieved: Callable[[EvaluationSet], list[Retrieved]] = lambda _: [Retrieved()],
 ) -> list[QuerySet]:
     """A hint is left out, with a note, in the directions that its dictionary or its run does not have."""
-    query_sets = []
+    query_sets: list[QuerySet] = []
     held_out = [Pairs(list(data.sources), list(data.references)) for data in sets]
     for hint in config.hints:
         hinters: dict[tuple[Language, Language], tuple[HintSpec, Hinter]] = {}

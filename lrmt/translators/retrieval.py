@@ -70,7 +70,8 @@ class RetrievalSpec(Config):
     """Whether a pair that holds the very sentence is passed over, as it must be where the pool is scored."""
 
     def files(self) -> list[str]:
-        return list(filter(None, [self.pool, self.vectors, self.embedder and self.embedder.directory]))
+        weights = self.embedder.directory if self.embedder else None
+        return list(filter(None, [self.pool, self.vectors, weights]))
 
 
 def store_pool(

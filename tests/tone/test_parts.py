@@ -46,6 +46,7 @@ NO_POOL = Pairs([], [])
         "@\n\nThis translation keeps the rudeness.",
         "Analysis: I cannot translate siao literally.\nTranslation: @",
         "Analysis: rude. In English it translates to: are you mad\n\nMalay: @",
+        'Write only "Translation:" and the Malay text.\n\nMalay: @',
         "@",
     ],
 )
@@ -106,6 +107,13 @@ def test_copies_are_found_in_disguise():
     others = ["Alamak, bas baru je jalan, malang betul.", "Walao, bas dah jalan, suay betul.", ""]
     assert CopyCheck(NO_POOL).are_copies([*copies, *others], [text] * 8).tolist() == [True] * 5 + [False] * 3
     assert CopyCheck(NO_POOL).are_copies(["👍 100", "OK!"], ["👍 100", "ok"]).tolist() == [False, True]
+    assert CopyCheck(NO_POOL).are_copies(["Walao, the", "so suay, the bus left"], [text] * 2).all()
+
+
+def test_short_outputs_are_judged_together():
+    check = LanguageCheck(MALAY, read_pairs("sample:tone", SINGLISH, MALAY))
+    assert check.are_wrong(["Are you mad?", "Be quiet.", "So what?", "Go away."]).all()
+    assert not check.are_wrong(["Kau gila ke?", "Diam la.", "Jadi?", "Pergi sana."]).any()
 
 
 def test_another_language_is_found_with_or_without_a_pool():

@@ -10,7 +10,8 @@ from lrmt.errors import InputError
 from lrmt.languages import resolve_language
 from lrmt.prompts.prompter import Decoding
 from lrmt.prompts.templates import Templates, as_template
-from lrmt.sweep.config import Cluster, GridConfig, Recipe, Several, overridden
+from lrmt.sweep.axes import Several
+from lrmt.sweep.config import Cluster, GridConfig, Recipe, overridden
 from lrmt.translators.model import Model
 from lrmt.translators.retrieval import DEFAULT_EMBEDDER, MAX_K, Embedder
 from lrmt.translators.weights import Weights
@@ -24,11 +25,11 @@ INSTRUCTION = (
     "rudeness, swearing or mockery exactly as strong as it is: no politer and no harsher."
 )
 _TASK = "Translate a {{ source_language }} text into {{ target_language }}. "
-_EXAMPLES = (
-    "\n\n{% if examples %}Examples of the right manner:\n\n{{ examples }}\n\n{% endif %}Reply in this form:\n"
-)
-_ANALYSIS = "Analysis: <your brief reading of its tone, its slang, what it implies and how strong it is>\n"
-_QUERY = "Translation: <the {{ target_language }} text alone>\n\n{{ source_language }}: {{ text }}"
+_EXAMPLES = "\n\n{% if examples %}Examples of the right manner:\n\n{{ examples }}\n\n{% endif %}"
+# In words, since small models repeat a form with blanks in it.
+_ANALYSIS = 'First write "Analysis:" and a brief reading of its tone, slang, intent and strength. Then write '
+_DIRECT = "Write only "
+_QUERY = '"Translation:" and the {{ target_language }} text.\n\n{{ source_language }}: {{ text }}'
 OPTIMISED = "copro"
 
 
@@ -49,7 +50,13 @@ class Prompt(Config):
         return {"label": data, "analysis": data == "analysis"} if isinstance(data, str) else data
 
     def templates(self, system: str) -> Templates:
-        parts = _TASK, as_template(self.instruction), _EXAMPLES, _ANALYSIS * self.analysis, _QUERY
+        parts = (
+            _TASK,
+            as_template(self.instruction),
+            _EXAMPLES,
+            _ANALYSIS if self.analysis else _DIRECT,
+            _QUERY,
+        )
         return validate(
             Templates, {"system": system, "query": self.query or "".join(parts), "reply": "headed"}, "prompt"
         )

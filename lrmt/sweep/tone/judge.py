@@ -110,8 +110,8 @@ class Judge:
         outcomes = self.outcomes(pool.sources, list(map(Translation, pool.targets)))
         similarity = 100 * embeddings.similarities(pool.sources, pool.targets).mean()
         return (
-            f"{self.direction.source.name}–{self.direction.target.name}: {len(pool):,} of the pool's own "
-            f"translations have a direct similarity of {similarity:.1f}; the checks take "
+            f"{self.direction.source.name}–{self.direction.target.name}: the pool's own translations "
+            f"({len(pool):,}) have a direct similarity of {similarity:.1f}; the checks take "
             f"{outcomes.count('copied'):,} of them for copies and {outcomes.count('wrong_language'):,} "
             "for another language."
         )

@@ -78,15 +78,19 @@ class LanguageCheck:
         self._sides.fit(texts, is_source)
 
     def are_wrong(self, texts: Sequence[str]) -> np.ndarray:
+        """For one system's outputs. Those too short to show a language are judged as one text."""
         if not texts:
             return np.zeros(0, bool)
         characters = Characters(texts, self._script or "Latn")
         letters = characters.letters()
-        is_other = self._odds(texts) > self._min_odds
+        is_short = letters < MIN_LETTERS
+        joined = " ".join(text for text, short in zip(texts, is_short, strict=True) if short)
+        is_other = self._odds([*texts, joined]) > self._min_odds
         if self._sides:
-            is_other |= self._sides.decision_function(texts) > self._min_margin
+            is_other |= self._sides.decision_function([*texts, joined]) > self._min_margin
+        are_short_other = is_other[-1] & (letters[is_short].sum() >= MIN_LETTERS) & (letters > 0)
         is_foreign = characters.letters(foreign_only=True) > MAX_FOREIGN_LETTERS * letters
-        return (is_foreign & bool(self._script)) | (is_other & (letters >= MIN_LETTERS))
+        return (is_foreign & bool(self._script)) | np.where(is_short, are_short_other, is_other[:-1])
 
 
 def _labels_of(language: Language) -> set[str]:

@@ -41,7 +41,7 @@ def run_tone_sweep(
     config, notes = load_tone_config(recipe, overrides, **data), list[str]()
     directions = read_directions(config, notes)
     languages = [directions[0].source, *(direction.target for direction in directions)]
-    toxicity = config.toxicity and ToxicityCheck(config.toxicity, languages)
+    toxicity = ToxicityCheck(config.toxicity, languages) if config.toxicity else None
     judges = {direction.target.code: Judge(direction, toxicity) for direction in directions}
     if config.copro:
         check_dspy()
