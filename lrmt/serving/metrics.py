@@ -1,5 +1,6 @@
 """The server's metrics, under the same names at /metrics and among a Ray cluster's own."""
 
+from collections import Counter
 from typing import Any
 
 import prometheus_client
@@ -48,8 +49,8 @@ class Metrics:
         self.record("seconds", seconds, direction=direction)
         for size in answer.batch_sizes:
             self.record("batch_size", size, direction=direction)
-        for translation in answer.translations:
-            self.record("lines", 1, direction=direction, finish=translation.finish_reason)
+        for finish, count in Counter(one.finish_reason for one in answer.translations).items():
+            self.record("lines", count, direction=direction, finish=finish)
         for kind in ("prompt", "cached", "output"):
             if tokens := sum(getattr(one, f"{kind}_tokens") for one in answer.translations):
                 self.record("tokens", tokens, direction=direction, kind=kind)

@@ -24,10 +24,11 @@ log = logging.getLogger(__name__)
 
 APP_NAME = "lrmt"
 WATCH_SECONDS = 2
-# Read by Serve's processes. Its default of a thread for each of these costs milliseconds a request.
-ONE_EVENT_LOOP = {
+LOW_LATENCY = {
+    # By default Serve gives each of these a thread, and a request pays for every hand-over.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_worker_niceness": "0",  # or any busy program on the machine would starve the server
 }
 
 Location = str | os.PathLike[str]
@@ -71,7 +72,7 @@ class _Stopped(BaseException):
 
 
 def _start_serve(host: str, port: int, ending: ExitStack) -> None:
-    for name, value in ONE_EVENT_LOOP.items():
+    for name, value in LOW_LATENCY.items():
         os.environ.setdefault(name, value)
     import ray
     import ray.serve

@@ -64,13 +64,13 @@ class Load:
             caller.result()
 
     def _call(self):
-        while not self._stop.wait(0.25):
+        while not self._stop.wait(0.5):
             number = next(self._numbers)
             self.answers[number] = self.client.translate([self.SENTENCE.format(number), *self._padding])[0]
 
     def wait(self):
-        """For a dozen more answers."""
-        goal = len(self.answers) + 12
+        """For a few more answers."""
+        goal = len(self.answers) + 8
         wait_for(lambda: len(self.answers) >= goal or any(caller.done() for caller in self._callers))
 
     def forms(self):

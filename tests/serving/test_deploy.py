@@ -3,6 +3,7 @@
 import json
 import select
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
@@ -22,7 +23,8 @@ HOST = "127.1"  # loopback to the kernel, but not a spelling that lrmt takes for
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(LRMT_API_KEY=KEY, RAY_metrics_report_interval_ms="2000") as cluster:
+    variables = {"RAY_metrics_report_interval_ms": "2000", "RAY_worker_niceness": "0"}
+    with LocalCluster(LRMT_API_KEY=KEY, **variables) as cluster:
         cluster.start_head("--num-cpus=2")
         wait_for(lambda: cluster.ask_dashboard("/api/version"), cluster.head)
         yield cluster
@@ -34,6 +36,7 @@ def service(cluster):
     config["http_options"] = {"host": HOST, "port": port}
 
     def applications():
+        time.sleep(0.5)  # asking is costly, and the tests ask in loops
         return cluster.ask_dashboard("/api/serve/applications/")["applications"]
 
     def deploy(run, environment=None, **arguments):
