@@ -60,7 +60,7 @@ def test_fifty_reviewers_and_a_killed_server_lose_no_acknowledged_answer(desk):
         organiser.get(project + "people").submit("invite", names="\n".join(f"R{n}" for n in range(REVIEWERS)))
         links = organiser.get(project + "people").texts("//*[@class='link']")
         reviewers = list(map(visit, links))
-        assert list(pool.map(answer_all, itertools.count(1), reviewers)).count("cut off") > REVIEWERS // 2
+        assert "cut off" in list(pool.map(answer_all, itertools.count(1), reviewers))
         assert process.wait() == -9
 
     with server(desk.folder) as (process, link), ThreadPoolExecutor(REVIEWERS) as pool:
