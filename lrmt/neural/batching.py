@@ -19,6 +19,7 @@ from lrmt.neural.learner import Learner
 
 WINDOW_TOKENS = 1 << 18
 SAMPLE_ROWS = 1000  # from which the tokens of a mean row are estimated
+LONG_TOKENS = 512
 IDS = pa.list_(pa.int32())
 
 
@@ -62,8 +63,10 @@ def micro_batches(table: pa.Table, most_tokens: int, workers: int) -> list[pa.Ta
     """Parts of about equal size and of similar lengths, as many for each worker. Some may be empty."""
     lengths = lengths_of(table)
     order = np.argsort(lengths, kind="stable")
-    count = min(math.ceil(lengths.sum() / most_tokens), len(order))
-    parts = _split_evenly(order, lengths, math.ceil(count / workers) * workers)
+    # Attention pads every sentence to the longest, so one that is very long must get a part of its own.
+    costs = lengths * np.maximum(1.0, lengths / LONG_TOKENS)
+    count = min(math.ceil(costs.sum() / most_tokens), len(order))
+    parts = _split_evenly(order, costs, math.ceil(count / workers) * workers)
     return [table.take(part) for part in parts]
 
 

@@ -99,7 +99,11 @@ def test_a_folder_that_one_node_cannot_see_is_refused(cluster, recipe, gate, tmp
         pytest.skip("unshare may not make a mount namespace here")
     node = cluster.add_node(*own_disk)
     output = cluster.lrmt("sweep", recipe, "--out", disk / "run", gate=gate).finish(status=2)
+    data = ["--train", "sample:train", "--source", "eng", "--target", "ind", "--out", disk / "trained"]
+    training = cluster.lrmt("train", "bilingual", "preset=bilingual", *data).finish(status=2)
     node.kill_family()
+    assert "is not visible from every node" in training.splitlines()[-1]
+    assert not (disk / "trained" / "model" / "progress.json").exists()
     (line,) = output.splitlines()
     assert line.startswith(f"lrmt: {disk / 'run'} is not visible from every node")
     assert gate.notes("load") == []

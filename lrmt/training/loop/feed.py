@@ -19,6 +19,7 @@ from lrmt.training.loop.peers import Peers
 STRETCH_TOKENS = 1 << 22  # for each worker, up to MOST_STRETCHES
 MOST_STRETCHES = 8
 TASKS_A_GPU = 4
+CPU_WORKERS_A_TASK = 8
 
 
 def feed(job: Job, peers: Peers, start: int) -> Iterator[pa.Table]:
@@ -32,7 +33,7 @@ def feed(job: Job, peers: Peers, start: int) -> Iterator[pa.Table]:
 
     windows = stretch(start // order.window_steps, job.head_start_tokens)
     tables: Iterator[pa.Table] = map(partial(order.window, job.learner, ray.get(job.rows)), windows)
-    tasks = TASKS_A_GPU * peers.count if job.uses_gpus else peers.count
+    tasks = TASKS_A_GPU * peers.count if job.uses_gpus else math.ceil(peers.count / CPU_WORKERS_A_TASK)
     background = ThreadPoolExecutor(1)
     while True:
         following = stretch(windows.stop, STRETCH_TOKENS * min(peers.count, MOST_STRETCHES))

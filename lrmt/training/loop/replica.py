@@ -1,5 +1,6 @@
 """One worker's copy or shard of the network, with its optimizer. No Ray in here."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ from lrmt.training.loop.settings import LoopSettings
 
 T = TypeVar("T")
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+LEAST_LOSS_SCALE = 1e-4
 UNSHARDED_SHARE = 0.4  # of a GPU's memory, for weights, gradients and moments
 
 
@@ -77,7 +79,8 @@ class Replica:
         norm = _whole(nn.utils.get_total_norm(gradients, foreach=True))
         (total,), size = self.peers.sum(nll), norm.item()
         # Under fp16, gradients overflow now and then: the scaler skips that step and lowers its scale.
-        if not total < torch.inf or not (size < torch.inf or self.scaler.is_enabled()):
+        may_overflow = self.scaler.is_enabled() and self.scaler.get_scale() > LEAST_LOSS_SCALE
+        if not math.isfinite(total) or not (math.isfinite(size) or may_overflow):
             return torch.nan
         if 0 < self.settings.clip_norm < size:
             torch._foreach_mul_(gradients, self.settings.clip_norm / size)
