@@ -103,7 +103,7 @@ def neural_run(folder: Path, arguments: argparse.Namespace) -> Path:
 
 def neural_parts(folder: Path, arguments: argparse.Namespace) -> dict:
     texts = lrmt.read_texts(next((DATA / "flores200" / "devtest").glob("eng*")), "eng")
-    bodies = [{"q": text, "source": "en", "target": "id"} for text in texts]
+    bodies = [{"q": text, "source": "en", "target": "id"} for text in texts.texts]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     peer = Path(__file__).with_name("serving_peer.py"), nllb_shape(arguments.toy).path("model/hf"), port
