@@ -102,12 +102,14 @@ def _attempt(
     step_tokens = (recipe.batch_sentences or 0) * split.characters["train"] / split.pairs["train"]
     step = token_seconds * (step_tokens / CHARACTERS_A_TOKEN or recipe.batch_tokens)
     networks = 1 if getattr(recipe, "shared_model", True) else 2
-    planned = recipe.steps * step * networks if recipe.steps else recipe.epochs and recipe.epochs * epoch
+    floor = recipe.min_steps * step * networks if recipe.epochs else 0
+    by_epochs = recipe.epochs and max(recipe.epochs * epoch, floor)
+    planned = recipe.steps * step * networks if recipe.steps else by_epochs
     # Twice the plan, so that the clock does not cut short a training that is only slower than estimated.
     useful = min(
         2 * planned + START_SECONDS if planned else float("inf"), 60 * (recipe.minutes or MAX_MINUTES)
     )
-    least = max(LEAST_EPOCHS[method] * epoch, recipe.warmup_steps * step * networks)
+    least = max(LEAST_EPOCHS[method] * epoch, recipe.warmup_steps * step * networks, floor)
     least = planned if planned and own.keys() & {"steps", "epochs"} else min(least, planned or useful)
     scored = (split.characters["dev"] + split.characters["test"]) / CHARACTERS_A_TOKEN
     fixed = (
@@ -115,7 +117,7 @@ def _attempt(
         + 2 * scored * (shape.encoder + LOOPING * recipe.decoding.beam_size * shape.decoder) / rate
     )
     # Naming minutes would cancel a preset's other limits.
-    limits = recipe.model_dump(include={"steps", "epochs"}, exclude_none=True)
+    limits = recipe.model_dump(include={"steps", "epochs", "min_steps"}, exclude_none=True)
     return Attempt(
         method,
         "train",

@@ -9,8 +9,9 @@ from lrmt.errors import InputError, suggest
 
 FILE = Path(__file__).with_suffix(".yaml")
 METHODS = ("bilingual", "multilingual")
-RIVALS = ({"steps", "epochs", "minutes"}, {"batch_tokens", "batch_sentences"})
-"""Giving one key of a set cancels the preset's others: `steps=9000` is not cut short by its time limit."""
+LIMITS, BATCH_SIZES = {"steps", "epochs", "minutes"}, {"batch_tokens", "batch_sentences"}
+RIVALS = ((LIMITS, LIMITS | {"min_steps"}), (BATCH_SIZES, BATCH_SIZES))
+"""Giving a key of one set cancels the preset's of the other: `steps=9000` is not cut short by its minutes."""
 
 
 def with_preset(settings: dict[str, Any], name: str, method: str) -> dict[str, Any]:
@@ -23,8 +24,8 @@ def with_preset(settings: dict[str, Any], name: str, method: str) -> dict[str, A
 
 def overridden(base: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
     values, settings = dict(base), dict(settings)
-    for rivals in RIVALS:
-        if any(settings.get(key) is not None for key in rivals):
+    for given, rivals in RIVALS:
+        if any(settings.get(key) is not None for key in given):
             values = {key: value for key, value in values.items() if key not in rivals}
     if isinstance(settings.get("decoding"), dict):
         settings["decoding"] = (values.get("decoding") or {}) | settings["decoding"]

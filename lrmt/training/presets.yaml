@@ -14,6 +14,7 @@ presets:
     fragments: 0.4
     copies: 0.1
     epochs: 12
+    min_steps: 700  # with fewer, this model does not yet follow its source
     batch_tokens: 3000
     sorted_tokens: 3000
     optimizer: muon

@@ -53,6 +53,8 @@ def test_a_gpu_gets_the_papers_sizes(method, sizes, monkeypatch):
 def test_a_limit_of_ones_own_replaces_the_presets():
     assert recipe(preset="bilingual").minutes == 720
     assert recipe(preset="bilingual", steps=10).minutes is None
+    assert [recipe(**{key: 3}).min_steps for key in ("seed", "steps", "epochs", "minutes")] == [700, 0, 0, 0]
+    assert recipe(min_steps=50).epochs == recipe().epochs
     with pytest.raises(InputError, match="unknown preset 'gpu'"):
         recipe(preset="gpu")
 

@@ -70,7 +70,9 @@ def plan(
     order = Order.plan(
         learner, table, sampler, settings.batch_tokens, settings.batch_sentences, settings.sorted_tokens
     )
-    steps = settings.steps or (order.steps_in(settings.epochs) if settings.epochs else None)
+    steps = settings.steps or (
+        max(order.steps_in(settings.epochs), settings.min_steps) if settings.epochs else None
+    )
     return Job(learner, order, settings, steps, seed, folder, identity), table
 
 

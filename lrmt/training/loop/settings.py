@@ -28,6 +28,8 @@ class LoopSettings(Config):
     """Updates of the weights. Without it, `epochs` decides."""
     epochs: PositiveFloat | None = None
     """One epoch draws as many rows as there are."""
+    min_steps: NonNegativeInt = 0
+    """The fewest steps that `epochs` comes to."""
     minutes: PositiveFloat | None = None
     """Of training, summed over resumptions. Then it ends with a usable model."""
 
