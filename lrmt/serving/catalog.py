@@ -62,7 +62,7 @@ class Offer:
     dev: Hypotheses = field(repr=False)
     """What the served decoding wrote on dev; nothing if that was not what the run scored."""
     samples: list[tuple[str, str]] = field(repr=False)
-    """Pairs of the dev and test sets."""
+    """Pairs of the dev and test sets, with the run's own translation where there is no reference."""
 
     @property
     def direction(self) -> str:
@@ -106,7 +106,7 @@ def _offers(run: Run) -> Iterator[Offer]:
             _hypotheses(run, parts.get(scores.cells[0], [])) if scores and scores.cells else {}
             for scores in (winner.dev, winner.test)
         )
-        is_scored = note != SAMPLED
+        is_scored, rows = note != SAMPLED, chain(dev.items(), test.items())
         yield Offer(
             *(resolve_language(winner.source), resolve_language(winner.target), spec, folder),
             run=PurePosixPath(run.folder.root).name,
@@ -114,7 +114,7 @@ def _offers(run: Run) -> Iterator[Offer]:
             test_scores=winner.test.model_extra if winner.test and is_scored else None,
             notes=(note,) if note else (),
             dev=dev if is_scored else {},
-            samples=list(islice(chain(dev, test), MAX_SAMPLES)),
+            samples=[(source, reference or text) for (source, reference), text in islice(rows, MAX_SAMPLES)],
         )
 
 
@@ -139,7 +139,7 @@ def _hypotheses(run: Run, parts: Sequence[str]) -> Hypotheses:
 
 def _better(first: Offer, second: Offer) -> Offer:
     """Scores on different sentences say nothing of each other, and test scores never choose."""
-    shared = [pair for pair in first.dev if pair in second.dev]
+    shared = [pair for pair in first.dev if pair[1] and pair in second.dev]
     if not shared or len(shared) < min(MIN_SHARED, max(len(first.dev), len(second.dev))):
         why = "it is named first, and the two have too few dev sentences in common, as served, to compare"
         return replace(first, notes=(*first.notes, f"Chosen over {second.run}: {why}."))

@@ -27,8 +27,8 @@ class Translators:
         # One real sentence prefills a prompt's prefix, compiles kernels and loads whatever is lazy.
         for offer in offers:
             sample = min((source for source, _ in offer.samples if source.strip()), key=len, default="Hello.")
-            if error := self._call(offer.direction, [sample])[0].error:
-                raise RunError(f"{offer.direction} of {offer.run} cannot translate: {error}")
+            if (trial := self._call(offer.direction, [sample])[0]).is_retryable:
+                raise RunError(f"{offer.direction} of {offer.run} cannot translate: {trial.error}")
 
     def translate(self, direction: str, lines: list[str]) -> list[Translation]:
         """Lines go in whole, as they did when the run was scored. One that proves too long is cut up."""
