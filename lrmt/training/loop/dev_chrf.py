@@ -21,8 +21,10 @@ def dev_chrf(replica: Replica, learner: Learner, dev: Sequence[Row]) -> float:
     peers = replica.peers
     drawn = np.random.default_rng(0).permutation(len(dev))[: replica.settings.chrf_sentences]
     rows = sorted((dev[at] for at in drawn), key=lambda row: len(row.source))
-    own, model = rows[peers.rank :: peers.count], replica.network.model.to(peers.device).eval()
-    pairs = []
+    model: Any = replica.network.model
+    model.to(peers.device).eval()  # the network holds its layers, but not all of its buffers
+    own = rows[peers.rank :: peers.count]
+    pairs: list[tuple[Row, str]] = []
     for start in range(0, len(own), BATCH_SENTENCES):
         part = own[start : start + BATCH_SENTENCES]
         with replica.autocast():

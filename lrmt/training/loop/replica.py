@@ -39,7 +39,7 @@ class Replica:
     def __init__(self, network: Network, settings: LoopSettings, peers: Peers, seed: int) -> None:
         self.network, self.settings, self.peers, self.seed = network, settings, peers, seed
         self.micro_batch_tokens = settings.micro_batch_tokens
-        device, strategy = peers.device, settings.strategy
+        device, strategy = peers.device, str(settings.strategy)
         # Of GPUs of several kinds, all must use what the oldest can.
         offered = peers.gather(
             choose_precision(device) if settings.precision == "auto" else settings.precision
