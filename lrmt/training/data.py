@@ -17,6 +17,7 @@ from lrmt.languages import Language, resolve_language
 from lrmt.runs.records import direction_name
 from lrmt.storage import fingerprint
 from lrmt.training.language_files import location_for
+from lrmt.training.leaks import sentences_outside
 from lrmt.translators.evaluation import EvaluationSet
 
 HELD_OUT_SHARE = 0.1
@@ -122,6 +123,17 @@ class TrainingData:
             **{name: getattr(self, name).reversed() for name in PARTS},
         )
 
+    @property
+    def held_out_keys(self) -> set[str]:
+        return {overlap_key(text) for held in (self.dev, self.test) for text in held.sources + held.targets}
+
+    def unseen_monolingual(self, notes: list[str], keeps_lines: bool) -> tuple[list[str], list[str]]:
+        """Without the dev and test sentences that stand inside a longer line."""
+        taken = self.held_out_keys
+        source, target = (sentences_outside(Texts(texts), taken, keeps_lines) for texts in self.monolingual)
+        note_left_out(notes, "Monolingual text", source.left_out + target.left_out)
+        return source.texts, target.texts
+
     def evaluation_set(self, split: Literal["dev", "test"]) -> EvaluationSet:
         pairs = getattr(self, split)
         return EvaluationSet(self.source, self.target, split, pairs.sources, pairs.targets)
@@ -206,7 +218,7 @@ def _without(data: TrainingData, pairs: Pairs, what: str, where: str, *held: Pai
 def _read_monolingual(data: TrainingData, language: Language, corpora: list[Corpus]) -> None:
     if language not in (data.source, data.target):
         raise InputError(f"monolingual text is for {data.source} or {data.target}, not {language}")
-    taken = {overlap_key(text) for held in (data.dev, data.test) for text in (*held.sources, *held.targets)}
+    taken = data.held_out_keys
     for corpus in corpora:
         read = corpus.texts(language)
         kept = [text for text in read.texts if overlap_key(text) not in taken]

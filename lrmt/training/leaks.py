@@ -14,8 +14,11 @@ ByCouple = Mapping[Couple, Pairs]
 MOST_JOINED = 4
 
 
-def sentences_outside(lines: Texts, taken: set[str]) -> Texts:
-    """Monolingual text as sentences, since a paragraph may hold one of the `taken` keys."""
+def sentences_outside(lines: Texts, taken: set[str], keeps_lines: bool = False) -> Texts:
+    """Monolingual text as sentences, since a paragraph may hold one of the `taken` keys.
+
+    With `keeps_lines`, a line that holds none stays whole.
+    """
     kept, removed = [], 0
     for line in lines.texts:
         sentences = split_sentences(line)
@@ -26,7 +29,7 @@ def sentences_outside(lines: Texts, taken: set[str]) -> Texts:
         )
         found = {n for span in spans if "".join(keys[span.start : span.stop]) in taken for n in span}
         clean = [] if "".join(keys) in taken else [one for n, one in enumerate(sentences) if n not in found]
-        kept += clean
+        kept += [line] if keeps_lines and len(clean) == len(sentences) else clean
         removed += len(sentences) - len(clean)
     return Texts(kept, lines.left_out + Counter({"in dev or test": removed}))
 

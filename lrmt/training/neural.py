@@ -7,16 +7,15 @@ from typing import Literal
 
 from pydantic import PositiveInt
 
-from lrmt.corpus.pairs import Pairs, Texts
-from lrmt.corpus.splits import overlap_key
+from lrmt.corpus.pairs import Pairs
 from lrmt.languages import Language
 from lrmt.neural.decoding import Decoding
 from lrmt.neural.examples import Kind, Row
 from lrmt.neural.learner import Learner
 from lrmt.report.trainings import record_training
 from lrmt.runs.folder import Run
-from lrmt.training.data import Bitexts, TrainingData, note_left_out
-from lrmt.training.leaks import sentences_outside
+from lrmt.training.data import Bitexts, TrainingData
+from lrmt.training.loop.placement import TOKENS_A_GPU
 from lrmt.training.loop.settings import OPERATIONAL, LoopSettings
 from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
 from lrmt.translators.kinds.neural import NeuralSpec
@@ -43,11 +42,7 @@ class NeuralRecipe(LoopSettings, TrainingRecipe):
     def read(self) -> Bitexts:
         data = super().read()
         (pair,) = data.pairs
-        held = (text for part in (pair.dev, pair.test) for text in part.sources + part.targets)
-        taken = set(map(overlap_key, held))
-        source, target = (sentences_outside(Texts(texts), taken) for texts in pair.monolingual)
-        note_left_out(data.notes, "Monolingual text", source.left_out + target.left_out)
-        pair.monolingual = source.texts, target.texts
+        pair.monolingual = pair.unseen_monolingual(data.notes, keeps_lines=False)
         pair.is_dev_held_out = False  # they choose the checkpoint, so they are never learned
         return data
 
@@ -83,6 +78,12 @@ class NeuralRecipe(LoopSettings, TrainingRecipe):
 
     def as_scored(self, system: Trained) -> Trained:
         return replace(system, spec=system.spec.model_copy(update=self.decoding.model_dump()))
+
+
+def wanted_gpus(settings: LoopSettings) -> int:
+    """The most that a training takes, as far as is known before its rows are."""
+    useful = 1 if settings.batch_sentences else max(1, round(settings.batch_tokens / TOKENS_A_GPU))
+    return settings.workers or useful
 
 
 def validation_rows(directions: Sequence[TrainingData], most: int) -> list[Row]:

@@ -33,8 +33,10 @@ class ScratchRecipe(ScratchSettings, NeuralRecipe):
     def _fill_in_preset(cls, given: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(given, dict):
             return handler(given)
-        preset = str(given.get("preset", AUTO))  # until the cluster is known, `cpu` stands in
-        recipe = handler(with_preset(given, CPU if preset == AUTO else preset, str(given.get("method"))))
+        preset, method = str(given.get("preset", AUTO)), str(given.get("method"))
+        # Until the cluster is known, `cpu` stands in, but its optimizer does not go with FSDP.
+        stand_in = method if given.get("strategy") == "fsdp" else CPU
+        recipe = handler(with_preset(given, stand_in if preset == AUTO else preset, method))
         recipe._given = given
         return recipe
 

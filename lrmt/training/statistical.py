@@ -29,14 +29,16 @@ class StatisticalRecipe(TrainingRecipe):
         """The files are named by their content, so they need no folder of their own."""
         (data,) = bitexts.pairs
         synthetic = data.back_translated[0], data.back_translated[1].reversed()
-        text = Prepared.of(joined(data.train, *synthetic), data.lexicon, data.monolingual)
+        notes: list[str] = []
+        monolingual = data.unseen_monolingual(notes, keeps_lines=True)
+        text = Prepared.of(joined(data.train, *synthetic), data.lexicon, monolingual)
         systems = tuned = self.systems(text, data)
         if data.is_dev_held_out:
             log.info("Training again with the dev pairs")
-            text = Prepared.of(data.final_train, data.lexicon, data.monolingual)
+            text = Prepared.of(data.final_train, data.lexicon, monolingual)
             systems = self.retrained(text, data, tuned)
             run.add_notes("The stored model learned the dev pairs last; dev scores are from before that.")
-        run.add_notes(*text.notes())
+        run.add_notes(*notes, *text.notes())
         trained = []
         for direction, system, unexposed in zip(bitexts.directions, systems, tuned, strict=True):
             spec = self.spec_class.store(run.folder, system, direction.source, direction.target)

@@ -203,3 +203,11 @@ def test_nothing_to_learn_or_no_end_is_refused(tmp_path):
         train_here(tmp_path, rows=[])
     with pytest.raises(InputError, match="would never end"):
         train_here(tmp_path, dev=[], steps=None)
+
+
+def test_min_steps_is_a_floor_under_epochs_only(tmp_path):
+    def steps(**limits):
+        return fit.plan(*toy(), LoopSettings(**limits), Folder.at(tmp_path), 0)[0].steps
+
+    assert steps(epochs=1) < steps(epochs=1, min_steps=700) == 700 < steps(epochs=1000, min_steps=700)
+    assert [steps(steps=5, epochs=1, min_steps=700), steps(minutes=1, min_steps=700)] == [5, None]

@@ -10,7 +10,7 @@ from lrmt.config import read_recipe
 from lrmt.corpus.pairs import Pairs
 from lrmt.errors import InputError
 from lrmt.languages import resolve_language
-from lrmt.training import presets, scratch
+from lrmt.training import presets, scratch, statistical
 from lrmt.training.leaks import Translations
 from lrmt.training.neural import validation_rows
 from lrmt.training.recipe import parse_recipe
@@ -45,6 +45,7 @@ def test_a_gpu_gets_the_papers_sizes(method, sizes, monkeypatch):
         one.batch_tokens,
     ) == sizes
     assert recipe(method, width=256).resolved({}).model_dump() == one.model_dump() | {"width": 256}
+    assert recipe(method, strategy="fsdp").resolved({}).preset == method
     assert recipe(method).resolved({"preset": "cpu"}).preset == "cpu"
     monkeypatch.setattr(scratch, "max_gpus", lambda: 0)
     assert recipe(method).resolved({}).model_dump() == recipe(method, preset="cpu").model_dump()
@@ -225,3 +226,17 @@ def test_the_italic_group_on_nllb_seed(data):
     sizes = {name: (len(pair.train), len(pair.dev), len(pair.test)) for name, pair in found.items()}
     assert sizes == {f"eng-{code}": (6193, 200, 1012) for code in ["fur", "lij", "lmo", "scn", "srd", "vec"]}
     assert notes == ["No training corpus has Catalan, Italian, Spanish."]
+
+
+def test_a_test_sentence_inside_a_paragraph_reaches_no_language_model(tmp_path, monkeypatch):
+    clean = " ".join(one.capitalize() for one in sentences("ban", 1000, 1002))
+    more = write_lines(tmp_path / "more.txt", [clean, f"Becik. {sentences('ban', 0, 1)[0].capitalize()}"])
+    one = recipe("phrase", source="eng", target="ban", monolingual={"ban": more}, **corpora(tmp_path))
+
+    def stop(pairs, lexicon, monolingual):
+        raise StopIteration(monolingual)
+
+    monkeypatch.setattr(statistical.Prepared, "of", stop)
+    with pytest.raises(StopIteration) as given:
+        one.fit(one.read(), None)
+    assert given.value.value == ([], [clean, "Becik."])

@@ -6,8 +6,9 @@ import threading
 from collections.abc import Callable, Sequence
 
 from lrmt.ray_runtime import NodeType, autoscaler_node_types, running_nodes, start_ray
-from lrmt.training.loop.placement import MOST_THREADS, TOKENS_A_GPU
+from lrmt.training.loop.placement import MOST_THREADS
 from lrmt.training.loop.settings import LoopSettings
+from lrmt.training.neural import wanted_gpus
 from lrmt.training.studies.trial import Trial
 
 log = logging.getLogger(__name__)
@@ -44,8 +45,7 @@ def share_of(
     workers = settings.workers or 1
     if gpus := 0 if settings.device == "cpu" else places("GPU", 1):
         count = max(1, min(most, gpus // workers))
-        useful = max(1, round(settings.batch_tokens / TOKENS_A_GPU)) if not settings.batch_sentences else 1
-        return count, {"workers": settings.workers or min(useful, gpus // count)} if count > 1 else {}
+        return count, {"workers": min(wanted_gpus(settings), gpus // count)} if count > 1 else {}
     least = settings.cpus_per_worker or (1 if is_asked else CPUS_A_TRIAL)
     if (count := min(most, places("CPU", least) // workers)) <= 1:
         return 1, {}
