@@ -1,8 +1,13 @@
 """Beam search through CTranslate2. Imports neither torch nor transformers, so it starts fast."""
 
+import ctypes
+import logging
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -18,6 +23,9 @@ from lrmt.neural.decoding import MAX_TOKENS, Decoding
 from lrmt.neural.pieces import END, Pieces
 from lrmt.runs.records import Translation
 
+log = logging.getLogger(__name__)
+
+CUBLAS = "libcublas.so.12"
 BATCH_TOKENS = {"cpu": 8192, "cuda": 32768}
 """Source tokens times beams."""
 SHORTEST = 32
@@ -41,7 +49,7 @@ class _Output:
 class NeuralTranslator:
     def __init__(self, directory: Path, tags: Mapping[str, str], decoding: Decoding) -> None:
         self.tags, self.decoding = tags, decoding
-        device = "cuda" if ctranslate2.get_cuda_device_count() else "cpu"
+        device = "cuda" if ctranslate2.get_cuda_device_count() and _load_cublas() else "cpu"
         compute_type = choose_compute_type(
             decoding.compute_type, device, (directory / "model.bin").stat().st_size
         )
@@ -146,6 +154,17 @@ def _engine(directory: str, device: str, compute_type: str, threads: int) -> ctr
         engine = ctranslate2.Translator(directory, device, compute_type=compute_type, intra_threads=threads)
         _engines[key] = engine
     return engine
+
+
+@cache
+def _load_cublas() -> bool:
+    """CTranslate2 opens it at the first sentence and looks in no wheel. Torch brings only CUDA 13's."""
+    for library in (CUBLAS, *(f"{path}/nvidia/cublas/lib/{CUBLAS}" for path in sys.path if path)):
+        with suppress(OSError):
+            ctypes.CDLL(library)
+            return True
+    log.warning(f"Translating on the CPU, since the GPU needs {CUBLAS}: pip install 'lrmt[cuda]'")
+    return False
 
 
 def num_threads() -> int:

@@ -1,7 +1,9 @@
 """Where an NLLB checkpoint comes from: the hub, or a folder."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -69,11 +71,15 @@ class Source:
             if not (folder := Folder.at(self.name)).names():
                 raise InputError(f"this machine has no model in {folder}")
             return Path(folder.local_copy("."))
+        import httpx
         from huggingface_hub import snapshot_download
 
+        download = partial(snapshot_download, self.name, revision=self.revision, allow_patterns=[*patterns])
         try:
-            return Path(snapshot_download(self.name, revision=self.revision, allow_patterns=list(patterns)))
-        except (OSError, ValueError) as error:
+            return Path(download())
+        except (OSError, ValueError, httpx.HTTPError) as error:
+            with suppress(OSError, ValueError):  # for a commit, the library does not turn to its cache
+                return Path(download(local_files_only=True))
             reason = str(error).strip().partition("\n")[0][:200]
             raise InputError(
                 f"cannot get '{self.name}' from the hub; with a copy in a folder, set model=FOLDER: {reason}"

@@ -13,6 +13,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from lrmt.errors import InputError
 from lrmt.languages import resolve_languages
+from lrmt.neural import inference
 from lrmt.neural.inference import choose_compute_type, num_threads
 from lrmt.neural.pieces import Pieces
 from lrmt.storage import Folder
@@ -201,3 +202,14 @@ def test_only_a_large_model_is_quantised_unasked():
     assert [choose_compute_type("auto", "cpu", size) for size in (2e8, 2.5e9)] == ["float32", "int8"]
     with pytest.raises(InputError, match="cannot compute in int4"):
         choose_compute_type("int4", "cpu", 2e8)
+
+
+def test_a_gpu_is_used_only_with_the_cublas_that_ctranslate2_opens(load, tmp_path, monkeypatch):
+    monkeypatch.setattr(inference, "_load_cublas", inference._load_cublas.__wrapped__)
+    monkeypatch.setattr(inference, "CUBLAS", "libcublas.so.absent")
+    monkeypatch.setattr(inference.ctranslate2, "get_cuda_device_count", lambda: 1)
+    assert load().engine.device == "cpu"
+    (wheel := tmp_path / "nvidia/cublas/lib").mkdir(parents=True)
+    (wheel / inference.CUBLAS).symlink_to(inference.ctranslate2._ext.__file__)  # any library will do
+    monkeypatch.syspath_prepend(tmp_path)
+    assert inference._load_cublas()

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from collections import Counter
 
+import httpx
+import huggingface_hub
 import pytest
 import torch
 from hypothesis import given
@@ -17,6 +19,7 @@ from lrmt.neural.batch import Batch
 from lrmt.neural.examples import Row
 from lrmt.neural.nllb import NllbSettings, prepare
 from lrmt.neural.nllb_memory import WORKING_BYTES, check_memory, training_bytes
+from lrmt.neural.nllb_source import Source
 from lrmt.storage import Folder
 from lrmt.translators.kinds.neural import NeuralSpec
 from tests.tiny_nllb import save_tiny_nllb
@@ -271,6 +274,19 @@ def test_a_folder_that_is_no_whole_nllb_is_refused(base, tmp_path):
     (copy / "tokenizer.json").unlink()
     with pytest.raises(InputError, match=r"has no tokenizer\.json"):
         learner_of(copy)
+
+
+def test_a_node_that_cannot_reach_the_hub_uses_its_cache(base, tmp_path, monkeypatch):
+    def unreachable(*_, **__):
+        raise httpx.ConnectError("no route")
+
+    monkeypatch.setattr(huggingface_hub.HfApi, "list_repo_tree", unreachable)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
+    source = Source.named("some/nllb", "a" * 40)
+    with pytest.raises(InputError, match=r"cannot get 'some/nllb' from the hub.*no route"):
+        source.checkpoint()
+    cached = shutil.copytree(base, tmp_path / "models--some--nllb/snapshots" / source.revision)
+    assert source.checkpoint() == cached
 
 
 def test_the_memory_estimate_counts_the_weights(base):

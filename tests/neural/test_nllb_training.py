@@ -1,7 +1,9 @@
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
+import torch
 from transformers import AutoModelForSeq2SeqLM
 
 from lrmt.config import read_recipe
@@ -82,6 +84,14 @@ def test_a_job_that_memory_cannot_hold_is_refused_before_it_starts(cli, corpus, 
     assert done.returncode == 2
     assert re.search(r"needs about .* GB of memory, and this machine has", done.stderr)
     assert not (tmp_path / "run" / "model").exists()
+
+
+def test_only_the_gpus_that_it_takes_count_as_memory(base, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=1e9))
+    with pytest.raises(InputError, match=r"the GPU in use \(workers=4 takes all\) has 1\.0 GB"):
+        recipe_of("nllb", f"model={base}")._check_memory()
+    recipe_of("nllb", f"model={base}", "workers=4")._check_memory()
 
 
 def test_the_batak_toba_recipe_is_the_papers():

@@ -20,7 +20,7 @@ from lrmt.neural.nllb_source import LICENCE
 from lrmt.report.tables import add_table
 from lrmt.runs.folder import Run
 from lrmt.training.data import Bitexts
-from lrmt.training.neural import NeuralRecipe
+from lrmt.training.neural import NeuralRecipe, wanted_gpus
 from lrmt.training.recipe import MODEL, Trained
 from lrmt.translators.kinds.neural import NeuralSpec, checkpoint_hash
 from lrmt.translators.stage import has_cluster
@@ -114,11 +114,12 @@ class NllbRecipe(NllbSettings, NeuralRecipe):
         import torch
         from ray._common.utils import get_system_memory  # knows a container's limit
 
-        if gpus := range(torch.cuda.device_count() if self.device != "cpu" else 0)[: self.workers]:
+        present = torch.cuda.device_count() if self.device != "cpu" else 0
+        if gpus := range(min(present, wanted_gpus(self))):
             memory = sum(torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus)
-            check_memory(
-                config, self.lora_rank > 0, memory, "the GPU" if len(gpus) == 1 else "the set of GPUs"
-            )
+            where = "the GPU" if len(gpus) == 1 else "the set of GPUs"
+            where += f" in use (workers={present} takes all)" * (len(gpus) < present)
+            check_memory(config, self.lora_rank > 0, memory, where)
         else:
             workers = self.workers or 1
             where = "this machine" if workers == 1 else f"each of {workers} workers"
