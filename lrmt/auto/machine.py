@@ -47,5 +47,6 @@ def download_seconds(name: str, num_bytes: int) -> float:
 
     if Path(name).expanduser().is_dir():
         return 0.0
-    is_here = any(isinstance(try_to_load_from_cache(name, file), str) for file in WEIGHT_FILES)
+    files = () if "://" in name else WEIGHT_FILES
+    is_here = any(isinstance(try_to_load_from_cache(name, file), str) for file in files)
     return 0.0 if is_here else num_bytes / DOWNLOAD_BYTES_A_SECOND

@@ -18,7 +18,8 @@ from lrmt.errors import InputError, RunError
 from lrmt.languages import Language
 from lrmt.report.finish import RunResult
 from lrmt.runs.folder import MANIFEST, Run
-from lrmt.training.data import TrainingData, read_data
+from lrmt.training.data import Bitexts, TrainingData, read_data
+from lrmt.translators.seen import hashes_of, record_seen
 
 log = logging.getLogger(__name__)
 
@@ -53,11 +54,12 @@ def run_auto(
     texts = {key: None if value is None else str(value) for key, value in given.items()}
     config = load_config(texts | {"minutes": minutes}, overrides)
     deadline = began + 60 * config.minutes
-    data = _read_by(deadline, config)
+    data, seen = _read_by(deadline, config)
     location = os.fspath(out or f"runs/auto-{data.name}")
     location = location if "://" in location else str(Path(location).expanduser().resolve())
     with Run.write(location, KIND) as run:
         _start(run, config, data)
+        record_seen(run.folder, seen)
         split, journal = Split.of(location, data), Journal(run)
         write_report = partial(publish, run, config, data, journal)
         report_seconds = REPORT_SECONDS + REPORT_SECONDS_A_PAIR * (len(data.dev) + len(data.test))
@@ -70,9 +72,16 @@ def run_auto(
         return result
 
 
-def _read_by(deadline: float, config: AutoConfig) -> TrainingData:
+def _read_by(deadline: float, config: AutoConfig) -> tuple[TrainingData, set[bytes]]:
+    """The data, and the hashes of all that a method may learn."""
+
+    def read() -> tuple[TrainingData, set[bytes]]:
+        data = read_data(config)
+        data.monolingual = data.unseen_monolingual(data.notes, keeps_lines=True)
+        return data, hashes_of(Bitexts([data]).learned())
+
     try:
-        return in_background(partial(read_data, config)).result(max(0, deadline - time.monotonic() - 1))
+        return in_background(read).result(max(0, deadline - time.monotonic() - 1))
     except TimeoutError as error:
         raise RunError("the time ran out while the corpora were read; give more --minutes") from error
 

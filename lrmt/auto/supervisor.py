@@ -127,7 +127,8 @@ class Supervisor:
             self._end(one, "finished", wants_longer=answer["value"] == "minutes")
             self.finished[one.attempt.method] = one.attempt.name
             began = time.monotonic()
-            self.publish()
+            if self.left > 0 and (self.waiting or self.running):  # else the last report follows at once
+                self.publish()
             self.report_seconds = max(self.report_seconds, time.monotonic() - began)
             log.info(f"Finished {one.attempt.name} in {duration(began - one.worker.began)}")
 

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,7 @@ from lrmt.errors import InputError, RunError
 
 log = logging.getLogger(__name__)
 
-COMMAND = [sys.executable, "-m", "lrmt.auto.jobs"]
+COMMAND = [sys.executable, "-P", "-m", "lrmt.auto.jobs"]  # -P: no module of the working directory is run
 T = TypeVar("T")
 
 
@@ -70,6 +71,9 @@ class Worker:
                 process.suspend()  # so that it starts nothing more
                 _kill_descendants(process)
             self._process.kill()
+        elif sys.platform != "win32":  # what a crashed job had started is no longer below it
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()
         with suppress(BrokenPipeError):
             assert self._process.stdin

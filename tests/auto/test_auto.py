@@ -48,8 +48,9 @@ def assert_ended(pids):
 def killed(tmp_path_factory):
     """A run that got SIGKILL while its second method ran."""
     out = tmp_path_factory.mktemp("killed") / "run"
+    (out.parent / "tokenize.py").write_text("raise SystemExit('a script in the working directory ran')")
     command = [sys.executable, ROOT / "jobs/auto.py", CORPUS, METHODS, *OPTIONS, "--out", out]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=out.parent) as process:
         assert any(line.startswith("Finished phrase") for line in process.stderr)
         while not (workers := psutil.Process(process.pid).children()):
             assert process.poll() is None
@@ -96,11 +97,13 @@ def test_the_split_and_the_phrase_row_are_those_of_lrmt_train(resumed, alone):
 def test_the_system_that_drafts_and_stands_in_on_dev_never_saw_dev(resumed):
     folder = Run.open(resumed[0]).folder
     for part, name, is_seen in [
-        ("dev", "phrase", True),
-        ("dev", "phrase-blind", False),
-        ("test", "phrase-blind", False),
+        ("dev", "", True),  # by which a sweep or a study refuses this run as its helper
+        ("test", "", False),
+        ("dev", "methods/phrase", True),
+        ("dev", "methods/phrase-blind", False),
+        ("test", "methods/phrase-blind", False),
     ]:
-        seen = Seen([folder.subfolder(f"methods/{name}")])
+        seen = Seen([folder.subfolder(name)])
         assert {seen.has_pair(**pair) for pair in folder.read_table(f"data/{part}.parquet").to_pylist()} == {
             is_seen
         }
@@ -163,7 +166,7 @@ def test_methods_that_hang_or_crash_leave_the_winner_and_no_process(resumed, tmp
         assert line in result.stdout and line in result.stderr
     assert "the time ran out" in (out / "report.html").read_text()
     assert translate(out) == translate(resumed[0])
-    assert_ended(int(file.name) for file in pids.iterdir())
+    assert_ended([int((tmp_path / "orphan").read_text()), *(int(file.name) for file in pids.iterdir())])
 
 
 def test_too_little_time_for_any_method(tmp_path, cli):

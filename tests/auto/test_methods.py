@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import lrmt
-from lrmt.auto.machine import Machine
+from lrmt.auto.machine import Machine, download_seconds
 from lrmt.auto.networks import network_attempts
 from lrmt.auto.prompting import default_model, prompting_attempts
 from lrmt.auto.settings import load_config
@@ -70,6 +70,22 @@ def test_a_network_is_planned_for_its_hardware(tmp_path, method):
         assert attempt.fixed_seconds < attempt.seconds <= attempt.useful_seconds
         assert (attempt.obstacle, attempt.slots) == (None, 1)
         assert parse_recipe(attempt.recipe, method).dev[0].path == str(tmp_path / "data/dev.parquet")
+
+
+def test_a_small_corpus_is_given_the_time_for_the_presets_fewest_steps(tmp_path):
+    def scratch(*overrides):
+        (attempt,) = network_attempts("scratch", *planned(tmp_path, *overrides), LAPTOP)
+        return attempt.seconds - attempt.fixed_seconds, parse_recipe(attempt.recipe | {"minutes": 1}, "")
+
+    (seconds, recipe), (fixed, _), (short, own) = map(
+        scratch, ["seed=0", "scratch.steps=700", "scratch.epochs=12"]
+    )
+    assert short < seconds == pytest.approx(fixed)
+    assert (recipe.min_steps, own.min_steps) == (700, 0)
+
+
+def test_a_model_in_a_bucket_takes_time_to_download():
+    assert download_seconds("s3://bucket/nllb", 10**9) == 50
 
 
 def test_a_missing_model_stops_only_its_own_methods(tmp_path):
