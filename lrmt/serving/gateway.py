@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import grpc
 import ray
 from fastapi import FastAPI
 from ray import serve
@@ -77,7 +78,7 @@ class Replicas:
                     response = self._handles[direction].remote(direction, lines)
                     try:
                         return await response
-                    except (RayActorError, ReplicaUnavailableError):
+                    except (RayActorError, ReplicaUnavailableError, grpc.RpcError):
                         await asyncio.sleep(models.POLL_SECONDS)  # it died, and another can do the same work
                     except asyncio.CancelledError:
                         response.cancel()
@@ -100,7 +101,9 @@ def _http_host() -> str | None:
     """Where Serve's proxies listen, which a config sets for the whole cluster: by default, everywhere."""
     from ray.serve.context import _get_global_client
 
-    return ray.get(_get_global_client()._controller.get_http_config.remote()).host  # type: ignore[union-attr]
+    client: Any = _get_global_client()
+    options: Any = ray.get(client._controller.get_http_config.remote())
+    return options.host
 
 
 async def _retire_others(app_name: str, kept: list[str]) -> None:

@@ -14,7 +14,7 @@ COUNTERS = {
     "lines": ("Translated lines, by how they ended.", "direction", "finish"),
     "tokens": ("Prompt tokens, those of them cached, and output tokens.", "direction", "kind"),
 }
-HISTOGRAMS = {
+HISTOGRAMS: dict[str, tuple[str, list[float]]] = {
     "seconds": ("Time in the model, queueing included.", [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300]),
     "batch_size": ("Lines in a batch.", [1, 2, 4, 8, 16, 32, 64, 128, 256]),
 }

@@ -14,6 +14,7 @@ from typing import Any
 
 import ray
 from ray import serve
+from ray.serve.schema import ReplicaState
 
 from lrmt.errors import InputError, RunError
 from lrmt.ray_runtime import max_gpus
@@ -96,7 +97,10 @@ def retire_others(app_name: str, kept: Collection[str]) -> bool:
 def running_replicas(names: Collection[str]) -> dict[str, int]:
     found = serve.status().applications
     deployments = {name: found[name].deployments.values() if name in found else () for name in names}
-    return {name: sum(one.replica_states.get("RUNNING", 0) for one in deployments[name]) for name in names}
+    return {
+        name: sum(one.replica_states.get(ReplicaState.RUNNING, 0) for one in deployments[name])
+        for name in names
+    }
 
 
 def _prefix(app_name: str) -> str:

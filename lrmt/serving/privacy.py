@@ -23,4 +23,4 @@ def listen_on_node_address_only() -> None:
     from ray.serve._private import replica
 
     address = build_address(ray.util.get_node_ip_address(), 0)
-    replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)  # type: ignore[assignment]
+    replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(server, address)

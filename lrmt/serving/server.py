@@ -28,6 +28,9 @@ LOW_LATENCY = {
     # By default Serve gives each of these a thread, and a request pays for every hand-over.
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
     "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
+    "RAY_SERVE_USE_GRPC_BY_DEFAULT": "1",  # cheaper than actor calls
+    "no_grpc_proxy": "127.0.0.1",  # gRPC would send even loopback's traffic through an HTTP proxy
+    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "2000",
     "RAY_worker_niceness": "0",  # or any busy program on the machine would starve the server
 }
 
@@ -49,7 +52,7 @@ def serve(
     With `watch`, a run whose winner changes, or a link that is pointed at another run, is swapped in.
     """
     locations = [runs] if isinstance(runs, str | os.PathLike) else runs
-    given = read_recipe({"public": public}, overrides) | {"runs": list(map(os.fspath, locations))}
+    given = read_recipe({"public": public}, overrides) | {"runs": [os.fspath(run) for run in locations]}
     settings = validate(Settings, given, "--set")
     check_address(host, bool(key_digests()) or settings.public)
     host, port = _free_address(host, port)

@@ -55,7 +55,7 @@ class Service:
         if is_list := isinstance(request.q, list):
             result.translatedText, result.detectedLanguage = texts, detection and [detection] * len(texts)
         if request.alternatives > 0:
-            result.alternatives = [[] for _ in texts] if is_list else []
+            result.alternatives = [list[str]() for _ in texts] if is_list else []
         return result
 
     async def _translate(self, offer: Offer, lines: list[str]) -> tuple[dict[str, str], list[str]]:
@@ -65,7 +65,9 @@ class Service:
         # A model's own message may name its API's address or a part of its key, so callers do not get it.
         if failure := next((one for one in answer.translations if one.error), None):
             if is_refusal(failure):
-                raise HTTPException(400, "Invalid request: the model refused a sentence, which may be too long")
+                raise HTTPException(
+                    400, "Invalid request: the model refused a sentence, which may be too long"
+                )
             if failure.is_retryable:
                 raise HTTPException(503, "Cannot translate text now; try again", RETRY_SOON)
             raise HTTPException(500, "Cannot translate text: the model failed")
