@@ -1,5 +1,5 @@
 # One image for the head and the workers. From the repository's root:
-#   docker build -f cluster/Dockerfile -t lrmt:0.1.0 .
+#   docker build -f cluster/Dockerfile -t lrmt:0.2.0 .
 FROM prom/prometheus:v3.5.0 AS prometheus
 FROM grafana/grafana:12.1.0-ubuntu AS grafana
 

@@ -35,8 +35,8 @@ allow lrmt-head start-workers iam:PassRole "$(aws iam get-role --role-name lrmt-
 repository=$(aws ecr create-repository --repository-name lrmt --query repository.repositoryUri)
 registry=${repository%/*}
 aws ecr get-login-password | docker login --username AWS --password-stdin "$registry"
-docker build --platform linux/amd64 -f cluster/Dockerfile -t "$repository:0.1.0" .
-docker push "$repository:0.1.0"
+docker build --platform linux/amd64 -f cluster/Dockerfile -t "$repository:0.2.0" .
+docker push "$repository:0.2.0"
 
 ami=$(aws ssm get-parameter --query Parameter.Value \
     --name /aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id)

@@ -14,7 +14,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: YOUR_REGISTRY/lrmt:0.1.0
+  image: YOUR_REGISTRY/lrmt:0.2.0
   container_name: lrmt
   run_options: [--ulimit nofile=65536:65536]
   worker_run_options: [--gpus all]

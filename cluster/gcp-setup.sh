@@ -28,8 +28,8 @@ for account in "${accounts[@]}"; do
         gcloud iam service-accounts create "$account"
 done
 
-docker build --platform linux/amd64 -f cluster/Dockerfile -t "$repository/lrmt:0.1.0" .
-docker push "$repository/lrmt:0.1.0"
+docker build --platform linux/amd64 -f cluster/Dockerfile -t "$repository/lrmt:0.2.0" .
+docker push "$repository/lrmt:0.2.0"
 
 for account in "${accounts[@]}"; do
     member=serviceAccount:$account@$project.iam.gserviceaccount.com

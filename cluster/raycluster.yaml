@@ -18,7 +18,7 @@ spec:
       spec:
         containers:
           - name: head
-            image: &image YOUR_REGISTRY/lrmt:0.1.0
+            image: &image YOUR_REGISTRY/lrmt:0.2.0
             envFrom: &credentials
               - secretRef: {name: lrmt-credentials, optional: true}  # for the bucket, and HF_TOKEN
             resources:

@@ -36,7 +36,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: &image YOUR_REGISTRY/lrmt:0.1.0
+              image: &image YOUR_REGISTRY/lrmt:0.2.0
               envFrom: &secrets
                 - secretRef: {name: lrmt-api-key}
                 - secretRef: {name: lrmt-credentials, optional: true}  # for the bucket, and HF_TOKEN
