@@ -11,7 +11,8 @@ from lrmt.report.board import interval_fields
 from lrmt.report.results import Results, grouped
 from lrmt.runs.folder import Run
 from lrmt.storage import Folder
-from lrmt.training.run import train
+from lrmt.training.recipe import KIND, parse_recipe
+from lrmt.training.run import train_and_score
 
 
 def measure_curve(
@@ -24,7 +25,10 @@ def measure_curve(
     for size in (len(table) // share for share in shares):
         Folder.at(scratch).write_table(f"{size}.parquet", table.take(sorted(order[:size])))
         part = {"train": {"path": str(scratch / f"{size}.parquet"), "columns": COLUMNS}}
-        runs[size] = Run(train({**recipe, **part}, out=scratch / str(size)).folder)
+        parsed = parse_recipe({**recipe, **part}, "the learning curve")
+        with Run.write(scratch / str(size), KIND) as run:  # nobody would read its report
+            train_and_score(run, parsed, parsed.read())
+        runs[size] = run
     runs[len(table)] = Run.open(blind)
     points = [
         (size, one)

@@ -55,11 +55,11 @@ def train(
         return run_study(cast("StudySettings", parsed), out)
     data = parsed.read()
     with Run.write(out, KIND) as run:
-        _train_and_score(run, parsed, data)
+        train_and_score(run, parsed, data)
         return finish_run(run)
 
 
-def _train_and_score(run: Run, recipe: TrainingRecipe, data: Bitexts) -> None:
+def train_and_score(run: Run, recipe: TrainingRecipe, data: Bitexts) -> None:
     require_shared(run.folder, [recipe])
     earlier = run.manifest() if run.folder.names(MODEL) else None
     recipe = recipe.resolved(earlier["config"] if earlier else {})

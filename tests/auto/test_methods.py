@@ -16,6 +16,8 @@ from lrmt.storage import Folder
 from lrmt.sweep.cluster import ONE_H100_NODE
 from lrmt.training.data import read_data
 from lrmt.training.recipe import parse_recipe
+from lrmt.translators.kinds.mbr import MbrSpec
+from lrmt.translators.kinds.prompted import zero_shot
 from lrmt.translators.setup import Hardware
 from tests.conftest import ROOT
 from tests.tiny_models import save_tiny_model
@@ -82,6 +84,14 @@ def test_a_small_corpus_is_given_the_time_for_the_presets_fewest_steps(tmp_path)
     )
     assert short < seconds == pytest.approx(fixed)
     assert (recipe.min_steps, own.min_steps) == (700, 0)
+
+
+def test_a_combination_loads_its_chat_model_once(chat_model):
+    spec, folder = zero_shot(name=str(chat_model))
+    chat = spec.model_dump(mode="json")
+    members = [{"directory": ".", "spec": one} for one in (chat, {"kind": "copy"}, chat | {"repeat": 1})]
+    first, _, last = MbrSpec(members=members).load(folder).members
+    assert first.engine is last.engine and (first.spec.repeat, last.spec.repeat) == (0, 1)
 
 
 def test_a_model_in_a_bucket_takes_time_to_download():

@@ -22,7 +22,14 @@ class MbrSpec(Spec):
     """The best first, since ties go to the earlier."""
 
     def load(self, folder: Folder) -> "MbrTranslator":
-        return MbrTranslator([member.load(folder) for member in self.members])
+        """Prompted members share their chat model, of which the machine may hold only one copy."""
+        from lrmt.translators.kinds.prompted import PromptedSpec, load_together
+
+        parts = [member.located(folder) for member in self.members]
+        chats = iter(load_together((spec, at) for spec, at in parts if isinstance(spec, PromptedSpec)))
+        return MbrTranslator(
+            [next(chats) if isinstance(spec, PromptedSpec) else spec.load(at) for spec, at in parts]
+        )
 
     def files(self) -> list[str]:
         return [name for member in self.members for name in member.files()]
