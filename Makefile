@@ -11,7 +11,7 @@ quickstart: .venv/.installed
 	$(BIN)/lrmt sweep quickstart
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check

@@ -20,7 +20,7 @@ WORKDIR /opt/lrmt
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY lrmt lrmt
 ENV PIP_NO_CACHE_DIR=1
-RUN pip install -c constraints.txt ".[vllm]"
+RUN pip install -c constraints.txt ".[vllm,cuda]"
 COPY jobs jobs
 COPY dashboards dashboards
 

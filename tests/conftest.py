@@ -13,6 +13,8 @@ ROOT = Path(__file__).parent.parent
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every worker compiles torch again
 os.environ.pop("RAY_ADDRESS", None)
+# Two test files run at once: idle threads must not spin, and Ray's workers must not wait for the other file.
+os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "KMP_BLOCKTIME": "0", "RAY_worker_niceness": "0"}
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

@@ -141,7 +141,7 @@ def _load(tokenizer_json: str) -> tuple[Tokenizer, Segmenter]:
 
 
 def _piece_links(source: list[list[int]], target: list[list[int]], links: list[int], tags: int) -> np.ndarray:
-    """A word's pieces are spread evenly over its source word's. One with no link looks where the next does."""
+    """A word's pieces are spread over its source word's. One with no link looks where the next does."""
     starts = list(accumulate(map(len, source), initial=tags))
     spread = [
         -1 if link < 0 else starts[link] + index * len(source[link]) // len(pieces)

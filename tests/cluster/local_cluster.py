@@ -109,6 +109,7 @@ class LocalCluster:
             "DASHBOARD_METRIC_PORT": str(free_port()),
             "RAY_health_check_period_ms": "500",
             "RAY_enable_worker_prestart": "0",
+            "RAY_worker_niceness": "0",
             **variables,
         }
 
