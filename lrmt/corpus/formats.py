@@ -3,13 +3,16 @@
 import io
 import json
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 
 from lrmt.corpus.delimited import delimited_tables
+from lrmt.corpus.extent import refuse_stray_cells
 from lrmt.corpus.files import File
 from lrmt.corpus.records import json_lines_tables, json_tables, tmx_tables
 from lrmt.corpus.table import BATCH_ROWS, HEAD_ROWS, Layout, Table
@@ -35,7 +38,8 @@ def _sheets(file: File) -> Iterator[Table]:
     with file.open() as stream:
         content = io.BytesIO(stream.read(MAX_WORKBOOK_BYTES + 1))
     try:
-        parts = zipfile.ZipFile(content).infolist() if zipfile.is_zipfile(content) else []
+        archive = zipfile.ZipFile(content) if zipfile.is_zipfile(content) else None
+        parts = archive.infolist() if archive else []
         if max(content.getbuffer().nbytes, sum(part.file_size for part in parts)) > MAX_WORKBOOK_BYTES:
             raise InputError(f"{file} is too large for a workbook (the limit is 1 GiB unpacked): use CSV")
         content.seek(0)
@@ -43,11 +47,14 @@ def _sheets(file: File) -> Iterator[Table]:
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         if (wanted := file.options.get("sheet")) is not None and wanted not in names:
             raise InputError(f"{file} has no sheet '{wanted}'; {suggest(wanted, names)}")
-        for name in names if wanted is None else [wanted]:
+        chosen = names if wanted is None else [wanted]
+        if archive:
+            refuse_stray_cells(archive, chosen, str(file))
+        for name in chosen:
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
             rows = ([_cell_text(cell) for cell in row] for row in sheet.to_python())
             yield Table(f"{file}#sheet={name}" if len(names) > 1 else str(file), rows)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ParseError) as error:
         raise InputError(f"{file} is not a workbook that can be opened: {error}") from error
 
 
