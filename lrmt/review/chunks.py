@@ -22,16 +22,13 @@ def waits_for(chunk: Row, step: str) -> bool:
     return chunk[HOLDER[step]] is None and STEPS.index(chunk["step"]) <= STEPS.index(step)
 
 
-def workers(db: Database, chunk_id: int, step: str) -> set[int]:
-    """All who have saved work in one step of a chunk."""
-    sql = "SELECT DISTINCT person FROM work JOIN items ON items.id = item WHERE chunk = ? AND step = ?"
-    return {row["person"] for row in db.all(sql, chunk_id, step)}
-
-
-def _barred(db: Database, chunk: Row, step: str) -> set[int]:
+def barred(db: Database, chunk: Row, step: str) -> set[int]:
     """Nobody is on both sides of a chunk, not even after it has changed hands."""
     other = "evaluate" if step == "translate" else "translate"
-    return {chunk[HOLDER[other]], *workers(db, chunk["id"], other)}
+    of_step = "JOIN items ON items.id = item WHERE chunk = ?1 AND step = ?2"
+    # A row in conflict may yet become the saved work.
+    sql = f"SELECT person FROM work {of_step} UNION SELECT person FROM conflicts {of_step} AND NOT is_settled"
+    return {chunk[HOLDER[other]], *(row["person"] for row in db.all(sql, chunk["id"], other))} - {0}
 
 
 def share_out(db: Database, project_id: int) -> None:
@@ -46,7 +43,7 @@ def share_out(db: Database, project_id: int) -> None:
             if step == "translate" and len(evaluators) == 1:  # or nobody could evaluate their chunks
                 willing = willing - evaluators or willing
             for chunk in chunks:
-                if waits_for(chunk, step) and (free := willing - _barred(db, chunk, step)):
+                if waits_for(chunk, step) and (free := willing - barred(db, chunk, step)):
                     chosen = min(free, key=lambda person: (load[person], random.random()))
                     load[chosen] += 1
                     db.run(f"UPDATE chunks SET {role} = ?, turn = turn + 1 WHERE id = ?", chosen, chunk["id"])
@@ -70,7 +67,7 @@ def assign(db: Database, chunk_id: int, turn: int, translator: int | None, evalu
                 )
                 if person["state"] != "active":
                     raise InputError(f"{person['name']} is no longer in the project.")
-                if person["id"] in _barred(db, chunk, step):
+                if person["id"] in barred(db, chunk, step):
                     raise InputError(f"{person['name']} cannot both translate and evaluate this chunk.")
 
 

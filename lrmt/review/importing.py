@@ -74,8 +74,8 @@ def _read_row(db: Database, project: Row, cells: dict[str, str], sender: Row | N
     chunk = db.get("chunks", then.item["chunk"])
     if sender and not sender["id"] == ticket.person == chunk[chunks.HOLDER[ticket.step]]:
         raise InputError("It is not yours, or is no longer. Send the file to the organiser.")
-    if ticket.person == chunk["evaluator" if ticket.step == "translate" else "translator"]:
-        raise InputError("Its author is now on the other side of this chunk. Reassign the chunk first.")
+    if ticket.person in chunks.barred(db, chunk, ticket.step):
+        raise InputError("Its author holds the other side of this chunk, or has worked on that side.")
     if likeness(cells["source"]) != likeness(then.item["source"]):
         raise InputError("Its source is not the one that went out with this ID. Was only one column sorted?")
     if ticket.step == "evaluate":

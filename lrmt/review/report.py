@@ -9,6 +9,8 @@ from sqlite3 import Row
 from statistics import fmean, median, stdev
 from typing import Any
 
+from rapidfuzz.distance import Indel
+
 from lrmt.review import checks, curation, rating
 from lrmt.review.database import Database, Location
 from lrmt.review.entries import DECISIONS, VERDICTS, entries
@@ -62,6 +64,16 @@ def overlap(one: str, other: str) -> float:
     return 1.0 if one == other else SequenceMatcher(None, one, other, autojunk=False).ratio()
 
 
+def nearest_overlap(text: str, others: Iterable[str]) -> float:
+    """`overlap` is slow, and never above the Indel similarity, so most texts need no look."""
+    best = 0.0
+    bounds = ((Indel.normalized_similarity(text, other), other) for other in others)
+    for bound, other in sorted(bounds, reverse=True):
+        if bound > best:
+            best = max(best, overlap(text, other))
+    return best
+
+
 def _curation(db: Database, project: Row) -> Iterator[Table]:
     ballots, rounds = curation.ballots(db, project["id"]), []
     for number in range(1, min(project["round"], 3) + 1):
@@ -85,9 +97,7 @@ def _curation(db: Database, project: Row) -> Iterator[Table]:
     for ballot, winner in won:
         machine = [row["text"] for row in ballot.candidates if ballot.makers(row, "machine")]
         if machine:
-            overlaps.append(
-                1.0 if winner["text"] in machine else max(overlap(winner["text"], x) for x in machine)
-            )
+            overlaps.append(nearest_overlap(winner["text"], machine))
     figures += [
         ("In the pool", len(won)),
         ("Machine outputs kept", sum(bool(ballot.makers(winner, "machine")) for ballot, winner in won)),

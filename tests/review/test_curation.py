@@ -1,8 +1,10 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from lrmt.review.report import jaccard, overlap
+from lrmt.review.report import jaccard, nearest_overlap, overlap
 from tests.review.support import SOURCES
 
 ROWS = [["ind", "sys_a", "sys_b", "sys_c"], [SOURCES[0], "siji", "loro", "telu"]]
@@ -23,6 +25,13 @@ def test_measures():
     assert jaccard(map(frozenset, [{1, 2}, {1}, {3}])) == pytest.approx(1 / 6)
     assert (jaccard([frozenset(), frozenset()]), jaccard([frozenset({1})])) == (1, None)
     assert (overlap("abcd", "abcd"), overlap("abcd", "abxy"), overlap("ab", "xy")) == (1, 0.5, 0)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.text("abc ", min_size=1, max_size=12), min_size=2, max_size=5))
+def test_the_nearest_overlap_is_the_greatest(texts):
+    text, *others = texts
+    assert nearest_overlap(text, others) == pytest.approx(max(overlap(text, other) for other in others))
 
 
 def test_candidates_are_shuffled_for_each_person_and_stay_put(desk):

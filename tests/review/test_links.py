@@ -43,7 +43,7 @@ def test_a_link_reaches_no_other_project(desk):
     (rater,) = desk.invite(desk.project("rating", [rows[0], [SOURCES[1], "a"]], "third"), "A")
     assert curator.get("round/1/1").status == rater.get(f"rate/{secret}").status == 404
     assert curator.get("round/1/2").submit("vote", choice=secret).status == 400
-    assert curator.get(f"round/1/{10**30}").status == 404
+    assert [curator.get(f"round/1/{'9' * digits}").status for digits in (18, 19, 5000)] == [404] * 3
 
 
 def test_nobody_sees_another_name_or_note(circle):

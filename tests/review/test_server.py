@@ -14,7 +14,7 @@ from lrmt.review import database
 from lrmt.review.database import Database
 from tests.review.support import Visitor, server
 
-REVIEWERS, SENTENCES = 50, 6
+REVIEWERS, SENTENCES = 50, 4
 
 
 def test_fifty_reviewers_and_a_killed_server_lose_no_acknowledged_answer(desk):

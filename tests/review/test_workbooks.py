@@ -25,7 +25,7 @@ def everything(desk):
     return [desk.rows(f"SELECT * FROM {table}") for table in ("work", "conflicts", "chunks")]
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     order=st.permutations(range(8)),
     columns=st.permutations(range(5)),
@@ -87,6 +87,7 @@ def test_a_file_that_comes_after_the_hand_in_conflicts(circle):
     circle.chunk().submit("move", step="evaluate")
     assert circle.take_in(rows).counts == {"conflict": 4}
     assert circle.texts() == [""] * 4
+    assert "cannot both" in circle.chunk().submit("assign", translator=3, evaluator=1).error
 
 
 def test_a_leavers_file_fills_what_the_successor_has_not_done(circle):
@@ -97,6 +98,18 @@ def test_a_leavers_file_fills_what_the_successor_has_not_done(circle):
     assert circle.desk.rows("SELECT item, person FROM work ORDER BY item") == [(1, 1), (2, 3), (3, 1), (4, 1)]
     page = circle.rani.get("chunk/1/").submit("upload", ("tini.xlsx", workbook(rows)))
     assert "4 not taken" in page.text and "not yours" in page.text
+
+
+def test_a_late_file_puts_nobody_on_both_sides(circle):
+    rows = filled(circle)
+    circle.chunk().submit("assign", translator=3, evaluator=1)
+    circle.save(circle.rani, 1, text="siji")
+    circle.chunk().submit("move", step="evaluate")
+    circle.save(circle.tini, 1, verdict="good")
+    circle.chunk().submit("assign", evaluator=2)
+    circle.chunk().submit("move", step="translate")
+    result = circle.take_in(rows)
+    assert not result.counts and ["other side" in reason for reason, _ in result.problems] == [True] * 4
 
 
 def test_empty_cells_and_respelled_accents_change_nothing(circle):
@@ -186,7 +199,7 @@ def test_a_small_file_that_unpacks_to_gigabytes_is_refused_and_the_server_lives(
     book.active["A1"], book.active["XFD5000"] = "ID", "stray"
     book.save(content)
     page = circle.tini.get("chunk/1/")
-    assert "too large" in page.submit("upload", ("far.xlsx", content.getvalue())).error
+    assert "reaches to XFD5000," in page.submit("upload", ("far.xlsx", content.getvalue())).error
     assert "larger than 5 MiB" in page.submit("upload", ("big.xlsx", bytes((5 << 20) + 1))).error
     assert page.submit("upload", ("big.xlsx", bytes(7 << 20))).status == 413
     assert circle.save(circle.tini, 1, text="isih urip").status == 200

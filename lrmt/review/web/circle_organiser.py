@@ -12,7 +12,7 @@ from lrmt.review.entries import Entry, Ticket, Work, entries
 from lrmt.review.web import offline
 from lrmt.review.web.pages import Pages, Visit
 
-pages = Pages("/organiser/chunk/{chunk_id:int}")
+pages = Pages("/organiser/chunk/{chunk_id:row_id}")
 
 
 def progress(visit: Visit, project: Row) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from lrmt.review.queues import Queue
 from lrmt.review.web import offline
 from lrmt.review.web.pages import Pages, Visit
 
-pages = Pages("/w/{slug}/chunk/{chunk_id:int}")
+pages = Pages("/w/{slug}/chunk/{chunk_id:row_id}")
 
 
 def own_chunks(visit: Visit) -> list[tuple[Row, str, Queue | None]]:
@@ -69,7 +69,7 @@ def paper(visit: Visit, chunk_id: int) -> Response:
     return offline.copy_of(visit, *circle.open_task(visit.db, visit.person, chunk_id), "print")
 
 
-@pages.page("/{key:int}")
+@pages.page("/{key:row_id}")
 def sentence(visit: Visit, chunk_id: int, key: int) -> Response:
     chunk, step = circle.open_task(visit.db, visit.person, chunk_id)
     found = circle.to_do(visit.db, chunk_id, step)

@@ -70,7 +70,7 @@ def _progress(visit: Visit, project: Row) -> dict[str, Any]:
     }
 
 
-@pages.page("/project/{project_id:int}/")
+@pages.page("/project/{project_id:row_id}/")
 def dashboard(visit: Visit, project_id: int) -> Response:
     project = visit.db.get("projects", project_id)
     return visit.show(
@@ -97,7 +97,7 @@ def upload(visit: Visit, project_id: int) -> Response:
 pages.action(dashboard)(circle_organiser.share_out)
 
 
-@pages.page("/project/{project_id:int}/people")
+@pages.page("/project/{project_id:row_id}/people")
 def volunteers(visit: Visit, project_id: int) -> Response:
     found = people.people_of(visit.db, project_id)
     keys = {person["id"]: links.person_key(visit.key, person) for person in found}
@@ -137,7 +137,7 @@ def revoke(visit: Visit, project_id: int) -> Response:
     return visit.go(f"project/{project_id}/people#p{visit.number('person')}", "saved")
 
 
-@pages.page("/project/{project_id:int}/ties")
+@pages.page("/project/{project_id:row_id}/ties")
 def ties(visit: Visit, project_id: int) -> Response:
     project = visit.db.get("projects", project_id)
     if project["round"] != curation.FINISHED:
@@ -157,13 +157,13 @@ def settle(visit: Visit, project_id: int) -> Response:
     return visit.go(f"project/{project_id}/ties", "saved")
 
 
-@pages.page("/project/{project_id:int}/report")
+@pages.page("/project/{project_id:row_id}/report")
 def figures(visit: Visit, project_id: int) -> Response:
     project = visit.db.get("projects", project_id)
     return visit.show("report.html", project=project, tables=report(visit.db, project))
 
 
-@pages.page("/project/{project_id:int}/export")
+@pages.page("/project/{project_id:row_id}/export")
 def exported(visit: Visit, project_id: int) -> Response:
     project, query = visit.db.get("projects", project_id), visit.request.query_params
     if (suffix := query.get("format")) not in FORMATS:
@@ -173,7 +173,7 @@ def exported(visit: Visit, project_id: int) -> Response:
         return download(f"{project['name']}{' answers' * ('answers' in query)}.{suffix}", file.read_bytes())
 
 
-@pages.page("/project/{project_id:int}/settings")
+@pages.page("/project/{project_id:row_id}/settings")
 def settings(visit: Visit, project_id: int) -> Response:
     return visit.show("settings.html", project=visit.db.get("projects", project_id))
 

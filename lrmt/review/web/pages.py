@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
+from starlette.convertors import IntegerConvertor, register_url_convertor
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -29,6 +30,13 @@ __all__ = ["Pages", "Site", "Visit"]
 log = logging.getLogger(__name__)
 
 Handler = Callable[..., Response]
+
+
+class _RowId(IntegerConvertor):
+    regex = "[0-9]{1,18}"  # more would overflow SQLite
+
+
+register_url_convertor("row_id", _RowId())
 
 
 class Pages:
@@ -105,8 +113,6 @@ def _handle(visit: Visit, show: Handler, actions: dict[str, Handler]) -> Respons
         return _door(visit, action)
     if action == "enter":
         return visit.go()
-    if any(isinstance(value, int) and value >> 62 for value in values.values()):
-        raise HTTPException(404)
     try:
         if is_post and not hmac.compare_digest(visit.text("token").encode(), visit.form_token.encode()):
             raise InputError("That page was out of date, and nothing was saved. Try again.")

@@ -34,7 +34,7 @@ def home(visit: Visit) -> Response:
     return visit.show("home.html", project=visit.project, queue=queue, path=path)
 
 
-@pages.page("/round/{round_number:int}/{key:int}")
+@pages.page("/round/{round_number:row_id}/{key:row_id}")
 def ballot(visit: Visit, round_number: int, key: int) -> Response:
     item, candidates = curation.question(visit.db, visit.person, round_number, key)
     choices, written = curation.saved_answer(visit.db, visit.person, round_number, key)
@@ -56,7 +56,7 @@ def vote(visit: Visit, round_number: int, key: int) -> Response:
     return _onwards(visit, key, "saved")
 
 
-@pages.page("/rate/{key:int}")
+@pages.page("/rate/{key:row_id}")
 def scale(visit: Visit, key: int) -> Response:
     question, queue = rating.question(visit.db, visit.person, key), _queue(visit)[0]
     return visit.show(
