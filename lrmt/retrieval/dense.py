@@ -1,6 +1,8 @@
 """Exact search by cosine similarity, and embeddings that are computed once."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from hashlib import blake2b
 
@@ -14,7 +16,7 @@ from lrmt.storage import Folder, fingerprint
 Encode = Callable[[Sequence[str]], np.ndarray]
 TEXTS_A_FILE = 4096
 SCORES_AT_ONCE = 1 << 25
-VERSION = b"1"
+SCHEMA = pa.schema({"hash": pa.binary(), "vector": pa.binary()}, {"version": "1"})
 
 
 class Embeddings:
@@ -26,13 +28,26 @@ class Embeddings:
     @cached_property
     def _known(self) -> dict[bytes, np.ndarray]:
         known: dict[bytes, np.ndarray] = {}
-        for name in self._folder.names():
-            table = self._folder.read_table(name)
-            if (table.schema.metadata or {}).get(b"version") != VERSION:
-                raise InputError(f"{self._folder}/{name} holds no embeddings that this lrmt reads")
-            vectors = (np.frombuffer(vector, "<f4") for vector in table["vector"].to_pylist())
-            known.update(zip(table["hash"].to_pylist(), vectors, strict=True))
+        sizes = set()
+        with ThreadPoolExecutor(pa.cpu_count()) as threads:
+            for hashes, vectors in threads.map(self._read, self._folder.names()):
+                known.update(zip(hashes, vectors, strict=True))
+                sizes.add(vectors.shape[1])
+        if len(sizes) > 1:
+            raise InputError(f"{self._folder} holds embeddings of different sizes")
         return known
+
+    def _read(self, name: str) -> tuple[list[bytes], np.ndarray]:
+        """A file's hashes, and its vectors where Arrow has put them."""
+        table = self._folder.read_table(name)
+        if len(table) and table.schema.equals(SCHEMA) and table.schema.metadata == SCHEMA.metadata:
+            with suppress(ValueError):  # vectors of unequal lengths
+                size = len(table["vector"][0].as_py() or b"")
+                column = table["vector"].cast(pa.binary(size))
+                whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+                vectors = np.frombuffer(whole.buffers()[1], "<f4", len(table) * size // 4)
+                return table["hash"].to_pylist(), vectors.reshape(len(table), -1)
+        raise InputError(f"{self._folder}/{name} holds no embeddings that this lrmt reads")
 
     def of(self, texts: Sequence[str]) -> np.ndarray:
         """[text, dimension], for at least one text. No text may be blank."""
@@ -43,7 +58,8 @@ class Embeddings:
         for start in tqdm(starts, "Embedding", leave=False, delay=5, disable=None) if keys else ():
             part = keys[start : start + TEXTS_A_FILE]
             vectors.update(zip(part, self._compute(part, [missing[key] for key in part]), strict=True))
-        return np.stack([vectors[key] if key in missing else self._known[key] for key in hashes])
+        rows = [vectors[key] if key in missing else self._known[key] for key in hashes]
+        return np.concatenate(rows).reshape(len(rows), -1)
 
     def _compute(self, hashes: list[bytes], texts: list[str]) -> np.ndarray:
         vectors = np.asarray(self._encode(texts), "<f4")
@@ -58,8 +74,7 @@ class Embeddings:
         vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         if not self._is_read_only:
             columns = {"hash": hashes, "vector": [vector.tobytes() for vector in vectors]}
-            table = pa.table(columns, metadata={"version": VERSION})
-            self._folder.write_table(f"{fingerprint(texts)}.parquet", table)
+            self._folder.write_table(f"{fingerprint(texts)}.parquet", pa.table(columns, SCHEMA))
         return vectors
 
     def similarities(self, first: Sequence[str], second: Sequence[str]) -> np.ndarray:
@@ -78,9 +93,11 @@ class Cosine:
         self._embeddings, self._vectors = embeddings, embeddings.of(texts)
 
     def scores(self, queries: Sequence[str]) -> Iterator[np.ndarray]:
-        """For each query, the score of every text."""
+        """For each query, the score of every text. A later query's scores overwrite it."""
         if not queries:
             return
         vectors, step = self._embeddings.of(queries), max(1, SCORES_AT_ONCE // len(self._vectors))
+        scores = np.empty((min(step, len(queries)), len(self._vectors)), np.float32)
         for start in range(0, len(queries), step):
-            yield from vectors[start : start + step] @ self._vectors.T
+            part = vectors[start : start + step]
+            yield from np.matmul(part, self._vectors.T, out=scores[: len(part)])

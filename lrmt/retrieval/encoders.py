@@ -1,9 +1,10 @@
 """Embedding models. An API's address and key come from the environment, never from a spec."""
 
 import sys
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,15 +15,27 @@ TEXTS_A_REQUEST = 32  # the most that some self-hosted servers take
 REQUESTS_IN_FLIGHT = 8
 
 
-def load_sentence_transformer(name: str, revision: str | None) -> Any:
-    from sentence_transformers import SentenceTransformer
-    from transformers.utils import logging
+class LocalEncoder:
+    def __init__(self, name: str, revision: str | None) -> None:
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils import logging
 
-    if not sys.stderr.isatty():
-        logging.disable_progress_bar()
-    return SentenceTransformer(
-        name, revision=revision, trust_remote_code=False, model_kwargs={"use_safetensors": True}
-    )
+        if not sys.stderr.isatty():
+            logging.disable_progress_bar()
+        self._model = SentenceTransformer(
+            name, revision=revision, trust_remote_code=False, model_kwargs={"use_safetensors": True}
+        )
+        self._lock = threading.Lock()  # a tokenizer takes one thread at a time
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        with self._lock:
+            return np.asarray(self._model.encode(list(texts)))
+
+
+@lru_cache(maxsize=2)
+def shared_encoder(name: str, revision: str | None) -> LocalEncoder:
+    """A run has a retriever for each direction, and the default model takes half a gigabyte."""
+    return LocalEncoder(name, revision)
 
 
 class ApiEncoder:

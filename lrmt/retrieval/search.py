@@ -16,7 +16,7 @@ BLOCK = 256
 
 class Index(Protocol):
     def scores(self, queries: Sequence[str]) -> Iterator[np.ndarray]:
-        """For each query, the score of every text."""
+        """For each query, the score of every text, valid until the next is asked for."""
 
 
 def nearest(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import pyarrow as pa
 from pydantic import Field
@@ -12,7 +12,7 @@ from lrmt.corpus.pairs import Pairs
 from lrmt.engines.openai_api import check_credentials, endpoint
 from lrmt.errors import InputError
 from lrmt.retrieval.dense import Cosine, Embeddings, Encode
-from lrmt.retrieval.encoders import ApiEncoder, load_sentence_transformer
+from lrmt.retrieval.encoders import ApiEncoder, LocalEncoder, shared_encoder
 from lrmt.retrieval.search import Example, Index, nearest
 from lrmt.storage import Folder, fingerprint
 from lrmt.translators.weights import Weights
@@ -46,13 +46,13 @@ class Embedder(Weights):
         """The model loads when it is first needed, which in a resumed run may be never."""
 
         @cache
-        def model() -> Any:
+        def model() -> ApiEncoder | LocalEncoder:
             if self.is_remote:
                 return ApiEncoder(self.name)
             with self.loading(self.name):
-                return load_sentence_transformer(self.location(folder), self.hub_revision)
+                return shared_encoder(self.location(folder), self.hub_revision)
 
-        return lambda texts: model().encode(list(texts))
+        return lambda texts: model().encode(texts)
 
     def embeddings(self, run_folder: Folder) -> Embeddings:
         return Embeddings(self.encoder(run_folder), run_folder.subfolder(self.vectors_directory()))

@@ -2,6 +2,7 @@ import math
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from lrmt.errors import InputError, RunError
 from lrmt.languages import resolve_language
 from lrmt.prompts.templates import Query, Templates
 from lrmt.retrieval.bm25 import Bm25, terms
+from lrmt.retrieval.dense import SCHEMA, Cosine, Embeddings
 from lrmt.retrieval.search import nearest, top
 from lrmt.storage import Folder
 from lrmt.sweep.config import load_config
@@ -86,6 +88,27 @@ def test_examples_stand_before_the_query_with_the_most_similar_last_and_stay_tex
 def test_a_spec_and_a_recipe_without_retrieval_keep_their_json():
     assert spec_key(PromptedSpec(model="a/b")) == "c7cb51cbd15a1171622c"
     assert "retrieval" not in load_config("quickstart").model_dump()
+
+
+def test_stored_embeddings_are_searched_exactly_across_files_and_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("lrmt.retrieval.dense.TEXTS_A_FILE", 16)
+    monkeypatch.setattr("lrmt.retrieval.dense.SCORES_AT_ONCE", 150)
+    vectors, texts = np.random.default_rng(0).standard_normal((57, 5)), list(map(str, range(57)))
+    Embeddings(lambda some: vectors[list(map(int, some))], Folder.at(tmp_path)).of(texts[::-1])
+    index = Cosine(texts[:50], Embeddings(None, Folder.at(tmp_path)))
+    found = nearest(index, Pairs(texts[:50], texts[:50]), texts[50:], 4)
+    cosines = vectors[50:] @ vectors[:50].T / np.linalg.norm(vectors[:50], axis=1)
+    assert [[int(text) for text, _ in one] for one in found] == np.argsort(-cosines)[:, :4].tolist()
+
+
+@pytest.mark.parametrize("vectors", [None, [], [bytes(8), bytes(4)], [bytes(3)], [b""], [None], [bytes(4)]])
+def test_damaged_embeddings_are_one_line(tmp_path, vectors):
+    folder = Folder.at(tmp_path)
+    Embeddings(lambda _: np.ones((1, 2)), folder).of(["a"])
+    table = pa.table({"hash": [b"x"] * len(vectors or []), "vector": vectors or []}, SCHEMA)
+    folder.write_table("other.parquet", table.drop_columns("vector") if vectors is None else table)
+    with pytest.raises(InputError, match="embeddings"):
+        Embeddings(None, folder).of(["a"])
 
 
 def test_embeddings_are_computed_once_and_a_spec_writes_nothing(tmp_path, monkeypatch):
