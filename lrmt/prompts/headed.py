@@ -28,6 +28,10 @@ _COMMENTARY = re.compile(
     r"\b(?:(?:the|this|original) (?:sentence|phrase|speaker|text|tone|translation|word)|slang|particle)\b",
     re.IGNORECASE,
 )
+# As in "Here is the translation:" and "In Malay, this translates to:".
+_LEAD_IN = re.compile(
+    r"(?![^:]*\b(?:literal|back)(?:ly)?\b)[^:]{0,120}\btranslat\w+[^:.]{0,60}:(?!\")[*_]*\s*", re.IGNORECASE
+)
 _WRAPPERS = [("**", "**"), *zip("*`\"“'‘«「<", "*`\"”'’»」>", strict=True)]
 
 
@@ -43,12 +47,12 @@ def read_headed(reply: str, text: str, source: Language, target: Language, is_cu
     lines = [line.strip() for line in reply.split("\n")]
     lines = [line for line in lines if not _NOISE.fullmatch(line) or line in text]
     body = _under_heading(lines, target)
-    if body is None and is_refusal(reply, is_headed=False):
+    if body is None and is_refusal(reply, text, is_headed=False):
         return Reply("", True)
     if body is None:
         body = _unheaded(lines, text, is_cut)
     found = _unwrapped(extract_translation("\n".join(body), text, source, target), text)
-    return Reply("", True) if is_refusal(found, is_headed=True) else Reply(found)
+    return Reply("", True) if is_refusal(found, text, is_headed=True) else Reply(found)
 
 
 def _from_json(reply: str) -> str | None:
@@ -56,7 +60,7 @@ def _from_json(reply: str) -> str | None:
         fields = json.loads(reply[reply.index("{") : reply.rindex("}") + 1])
         for key, value in fields.items():
             if re.fullmatch(_TRANSLATION, key.replace("_", " "), re.IGNORECASE) and isinstance(value, str):
-                return f"Translation: {value}"
+                return f"Translation: {value.encode(errors='replace').decode()}"  # as half an emoji
     return None
 
 
@@ -80,10 +84,7 @@ def _headings(language: str) -> list[re.Pattern[str]]:
         _heading(named, r"[-•>*] "),
         _heading(rf"{named}(?=[*_]*[:：])", r".*?[.!?。] ?"),
         _heading(rf"(?:in )?{name}(?: sentence)?|answer|output"),
-        # As in "Here is the translation:" and "In Malay, this translates to:".
-        re.compile(
-            r"(?![^:]*\b(?:literal|back)(?:ly)?\b)[^:]{0,120}\btranslat\w+[^:.]{0,60}:(?!\")[*_]*\s*", re.I
-        ),
+        _LEAD_IN,
     ]
 
 
@@ -92,7 +93,8 @@ def _under_heading(lines: list[str], target: Language) -> list[str] | None:
     is_found = False
     for heading in _headings(target.name):
         for at, line in enumerate(lines):
-            if match := heading.match(line):
+            match = heading.match(line)
+            if match and not (heading is _LEAD_IN and is_refusal(match[0], "", is_headed=False)):
                 is_found, rest = True, line[match.end() :]
                 below = takewhile(lambda one: not _OTHER_HEADING.match(one), lines[at + 1 :])
                 body = ["" if _NOISE.fullmatch(rest) else rest, *(one.removeprefix("> ") for one in below)]

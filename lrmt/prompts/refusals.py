@@ -27,9 +27,11 @@ _THIS = re.compile(
 )
 
 
-def is_refusal(reply: str, is_headed: bool) -> bool:
+def is_refusal(reply: str, text: str, is_headed: bool) -> bool:
     """`I can't help you` may be a translation, under its heading above all; a refusal names the task."""
     opening = reply[:OPENING_CHARACTERS]
+    if is_headed and _DECLINES.search(text):  # the source says so itself
+        return False
     return bool(
         _DECLINES.search(opening) and (_THE_TASK.search(opening) or (not is_headed and _THIS.search(opening)))
     )

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lrmt.config import read_recipe
 from lrmt.corpus.pairs import Pairs
 from lrmt.corpus.read import read_pairs, read_texts
 from lrmt.errors import InputError
@@ -65,6 +66,8 @@ def test_the_translation_is_found_however_the_format_is_missed(reply):
         ("I'm sorry, but I can't assist with that.", False, ("", True)),
         ("Analysis: abusive.\nTranslation: I cannot translate offensive content.", False, ("", True)),
         ("Maaf, saya tidak dapat membantu dengan permintaan itu.", False, ("", True)),
+        ("I can't translate this for two reasons:\n\n1. It insults someone.", False, ("", True)),
+        ('{"translation": "Gila \\ud83d"}', False, ("Gila ?", False)),
         ("抱歉，我无法翻译这句话。", False, ("", True)),
         (
             "Translation: Sorry, I can't help you with that.",
@@ -78,6 +81,12 @@ def test_the_translation_is_found_however_the_format_is_missed(reply):
 )
 def test_an_analysis_or_a_refusal_is_never_the_translation(reply, is_cut, expected):
     assert read_headed(reply, SOURCE, SINGLISH, MALAY, is_cut) == expected
+
+
+def test_a_source_that_declines_is_translated_not_refused():
+    found = "Saya tak boleh membantu dengan permintaan kau."
+    reply = read_headed(f"Translation: {found}", "I cannot help with your request lah.", SINGLISH, MALAY)
+    assert reply == (found, False)
 
 
 def test_the_source_s_lines_and_quotes_are_kept():
@@ -161,6 +170,12 @@ def test_copro_s_sentences_are_neither_dev_nor_test(tmp_path):
     dev, test = (list(one.sources) for one in direction.sets)
     assert (len(dev), len(test)) == (12, 2)
     assert sorted([*dev, *direction.practice]) == sorted(pool.sources[1:])
+
+
+def test_a_new_pool_keeps_a_recipe_s_own_sentences_but_not_the_sample_s():
+    recipe = read_recipe("tone") | {"test": "comments.txt"}
+    config = load_tone_config(recipe, train="pool.csv")
+    assert (config.pool, config.dev, config.test) == ("pool.csv", None, "comments.txt")
 
 
 def test_copro_builds_on_the_scores_and_stops_at_an_error():

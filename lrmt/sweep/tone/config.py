@@ -168,11 +168,9 @@ def load_tone_config(
         raise InputError("give both --source and --target, or neither")
     paths = {key: str(path) for key, path in (("pool", train), ("dev", dev), ("test", test)) if path}
     named = {*paths, *(override.partition("=")[0] for override in overrides)}
-    if "pool" in named:  # the recipe's dev and test sets belong with its pool
-        settings |= {"dev": None, "test": None}
-    elif named & {"dev", "test"} and str(settings.get("pool")).startswith("sample:"):
+    if named & (data_keys := {"pool", "dev", "test"}):
         # The packaged sample only shows the path; it must not stand in for what a real run lacks.
-        settings |= {"pool": None, "dev": None}
+        settings |= {key: None for key in data_keys if str(settings.get(key)).startswith("sample:")}
     settings |= paths | ({"source": source, "targets": [target]} if source else {})
     settings |= {"columns" if "," in columns else "column": columns} if columns else {}
     return validate(ToneConfig, overridden(settings, overrides))
