@@ -190,6 +190,7 @@ def main() -> None:
         for measure, parts in ((neural_parts, PARTS[:3]), (phrase_parts, PARTS[3:])):
             if set(parts) & set(arguments.parts):
                 results |= measure(Path(folder), arguments)
+                print(results, file=sys.stderr)  # so that a later part's failure does not lose these
     print(json.dumps(results, indent=None if arguments.json else 2))
 
 

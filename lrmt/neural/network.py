@@ -5,7 +5,6 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from lrmt.neural.batch import Batch, Side
 from lrmt.neural.loss import vocabulary_loss
@@ -15,8 +14,6 @@ class Network(nn.Module):
     def __init__(self, model: Any, label_smoothing: float = 0.0, alignment_weight: float = 0.0) -> None:
         super().__init__()
         self.label_smoothing, self.alignment_weight = label_smoothing, alignment_weight
-        self.recompute = False
-        """Trades a second forward pass for the activations' memory."""
         encoder, decoder = model.model.encoder, model.model.decoder
         # A weight has one path from here, as FSDP needs, so the model itself is not a child.
         self.__dict__["model"] = model
@@ -41,11 +38,11 @@ class Network(nn.Module):
         memory, hidden = embedded.split([len(source.ids), len(target.ids)])
 
         for block in self.encoder:
-            memory, _ = self._run(block, memory, source)
+            memory, _ = block(memory, source)
         memory = self.encoder_norm(memory)
         unaligned = []
         for block, links in zip(self.decoder, self._guides(batch), strict=True):
-            hidden, missed = self._run(block, hidden, target, memory, source, links)
+            hidden, missed = block(hidden, target, memory, source, links)
             unaligned += [] if missed is None else [missed]
         hidden = self.decoder_norm(hidden)
         loss, nll = vocabulary_loss(hidden, self.embedding.weight, target.ids, self.label_smoothing)
@@ -64,11 +61,6 @@ class Network(nn.Module):
         if needed > len(table.weights):
             table.make_weights(needed, table.embedding_dim, table.padding_idx)
         return table.weights[first:]
-
-    def _run(self, block: nn.Module, *inputs: Any) -> tuple[Tensor, Tensor | None]:
-        if self.recompute and self.training:
-            return checkpoint(block, *inputs, use_reentrant=False)
-        return block(*inputs)
 
 
 class Block(nn.Module):

@@ -142,7 +142,7 @@ def share_of_cluster(
     if not asked or not gpus or scaling.gpus == 0:
         return 0, int(cpus // (scaling.cpus or scaling.threads or MAX_THREADS))
     if asked == 1 and gpus < 2 * all_asked:  # a whole GPU each would leave a better run no room to start
-        return math.floor(50 * gpus / all_asked) / 100, 1
+        return 100 // math.ceil(2 * all_asked / gpus) / 100, 1  # a share cannot span two GPUs
     return asked, gpus // all_asked - 1
 
 

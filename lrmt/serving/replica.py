@@ -45,7 +45,7 @@ class Translators:
         """A line that breaks the translator must not fail the other callers in its batch."""
         try:
             return self._call(direction, lines)
-        except Exception as error:
+        except BaseException as error:  # a panic in Rust is no Exception, and this thread gets no signals
             log_failure(f"Translating a batch of {len(lines)}", error)
         if len(lines) == 1:
             return [Translation.failed(CRASHED)]

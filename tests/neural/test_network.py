@@ -67,14 +67,6 @@ def test_a_sentence_loses_the_same_whatever_shares_its_batch():
     assert together > network.eval()(Batch.of(examples))[0]  # the dev loss holds no guidance
 
 
-def test_recomputing_changes_no_gradient():
-    network, batch, found = network_of(dropout=0.2), Batch.of(examples_of((3, 9), (12, 2))), []
-    for network.recompute in (False, True):
-        torch.manual_seed(1)
-        found.append(gradients(network, network(batch)[0]))
-    torch.testing.assert_close(*found)
-
-
 @pytest.mark.parametrize("device", DEVICES)
 def test_mixed_precision_follows_full_precision(device):
     network, batch = (

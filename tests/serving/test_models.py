@@ -96,6 +96,7 @@ def test_directions_share_one_copy_of_the_weights_also_within_a_combination(many
         (0, 1, 8, {}, (0, 4)),
         (1, 1, 0, {"threads": 2}, (0, 16)),
         (1, 2, 1, {}, (0.25, 1)),
+        (1, 2, 3, {}, (0.5, 1)),
         (1, 1, 8, {}, (1, 7)),
         (4, 4, 8, {}, (4, 1)),
         (1, 1, 0, {"gpus": 1}, (1, 0)),
@@ -103,6 +104,17 @@ def test_directions_share_one_copy_of_the_weights_also_within_a_combination(many
 )
 def test_a_replicas_share_of_the_cluster(asked, all_asked, gpus, settings, expected):
     assert share_of_cluster(asked, all_asked, gpus, 32, Scaling(**settings)) == expected
+
+
+def test_a_panic_fails_only_its_own_line(copy_run, monkeypatch):
+    def translate(self, texts, source, target):
+        if "panik" in texts:
+            raise BaseException
+        return [Translation(text) for text in texts]
+
+    monkeypatch.setattr(CopySpec, "translate", translate)
+    translations = Translators(read_catalog([copy_run])).translate("ind-jav", ["a", "panik"])
+    assert [(one.hypothesis, bool(one.error)) for one in translations] == [("a", False), ("", True)]
 
 
 def test_a_document_does_not_hold_up_a_sentence_and_a_caller_may_leave():

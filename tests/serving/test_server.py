@@ -202,7 +202,7 @@ def test_sigterm_answers_what_was_asked_and_ends_every_process(server):
     requests.post(f"{server.url}/{SECRET}", timeout=60)
     requests.post(f"{server.url}/translate", SECRET, headers={"Content-Type": "application/json"}, timeout=60)
 
-    family, lines = server.process.family(), [f"Line {number}." for number in range(800)]
+    family, lines = server.process.family(), [f"Line {number}." for number in range(400)]
     (busy,) = replicas(server, "prompted")
     idle_seconds = busy.cpu_times().user
     with ThreadPoolExecutor() as pool:

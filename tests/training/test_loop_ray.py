@@ -1,6 +1,5 @@
 """The loop on Ray Train and Ray Data, against one undisturbed worker in this process."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -40,19 +39,16 @@ def early_ray_data(monkeypatch):
 
 
 def test_two_workers_learn_as_one_does_though_one_is_killed(embedded_ray, early_ray_data, tmp_path):
+    """They hold every CPU, and Ray Data must still feed them."""
     learner = faulty(kill_second_worker_once, at=13, trace=str(tmp_path / "killed"))
     fitted = train(tmp_path, learner, workers=2)
     assert fitted.notes == ["A worker failed, and training resumed from step 10."]
     assert_same(tmp_path, fitted)
 
 
-def test_trials_that_hold_every_cpu_are_still_fed_and_fail_alone(embedded_ray, early_ray_data, tmp_path):
-    with ThreadPoolExecutor(2) as threads:
-        good = threads.submit(train, tmp_path, cpus_per_worker=1)
-        bad = threads.submit(train, tmp_path / "bad", faulty(poison, at=49), cpus_per_worker=1)
-    with pytest.raises(RunError, match=r"^training stopped at step 25"):
-        bad.result()
-    assert_same(tmp_path, good.result())
+def test_a_workers_own_error_reaches_the_driver_and_is_not_tried_again(embedded_ray, tmp_path):
+    with pytest.raises(RunError, match=r"^training stopped at step 1:"):
+        train(tmp_path, faulty(poison, at=1), cpus_per_worker=1)
 
 
 def attempts_until_the_end(tmp_path, monkeypatch, error):
