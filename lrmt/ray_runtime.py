@@ -59,6 +59,11 @@ def start_ray(**embedded_options: Any) -> None:
         _quieten_ray_data()
 
 
+def has_cluster() -> bool:
+    """Whether `start_ray` joins a cluster, which may have or gain other nodes."""
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
 def on_this_node() -> dict[str, Any]:
     """Task options for work on a file that perhaps only this machine can see."""
     import ray

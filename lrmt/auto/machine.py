@@ -6,12 +6,11 @@ from pathlib import Path
 import psutil
 
 from lrmt.engines.sharding import GIB
-from lrmt.ray_runtime import check_shared, start_ray
+from lrmt.ray_runtime import check_shared, has_cluster, start_ray
 from lrmt.storage import Folder
 from lrmt.sweep.cluster import find_hardware, slots_of
 from lrmt.sweep.config import Cluster
 from lrmt.translators.setup import Hardware
-from lrmt.translators.stage import has_cluster
 
 DOWNLOAD_BYTES_A_SECOND = 2e7  # assumed
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")

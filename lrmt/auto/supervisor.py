@@ -12,9 +12,9 @@ from lrmt.auto.schedule import Room, duration, next_step, patience
 from lrmt.auto.settings import CURVE
 from lrmt.auto.split import Split
 from lrmt.auto.worker import Worker
+from lrmt.ray_runtime import has_cluster
 from lrmt.report import learning_curve
 from lrmt.runs.folder import Run
-from lrmt.translators.stage import has_cluster
 
 log = logging.getLogger(__name__)
 

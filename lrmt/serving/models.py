@@ -107,12 +107,25 @@ def _prefix(app_name: str) -> str:
     return f"{app_name}.model."
 
 
-def _target(name: str, groups: Mapping[str, Sequence[Offer]], scaling: Scaling) -> serve.RunTarget:
+def require_room(groups: Mapping[str, Sequence[Offer]], scaling: Scaling) -> None:
+    """On one machine, a replica that Ray cannot place would be waited for without end."""
+    gpus = sum(_share(name, groups, scaling)[0] for name in groups)
+    for resource, each in (("CPU", scaling.cpus * len(groups)), ("GPU", gpus)):
+        needed, present = each * scaling.min_replicas, ray.cluster_resources().get(resource, 0)
+        if needed > present:
+            raise InputError(f"the models ask for {needed:g} {resource}s, and this machine has {present:g}")
+
+
+def _share(name: str, groups: Mapping[str, Sequence[Offer]], scaling: Scaling) -> tuple[float, int]:
     asked = {
         other: max(max(weights_of(one).values(), default=0) for one in groups[other]) for other in groups
     }
     cluster_cpus = ray.cluster_resources().get("CPU", 1)
-    gpus, most = share_of_cluster(asked[name], sum(asked.values()), max_gpus(), cluster_cpus, scaling)
+    return share_of_cluster(asked[name], sum(asked.values()), max_gpus(), cluster_cpus, scaling)
+
+
+def _target(name: str, groups: Mapping[str, Sequence[Offer]], scaling: Scaling) -> serve.RunTarget:
+    gpus, most = _share(name, groups, scaling)
     deployment = serve.deployment(Model).options(
         ray_actor_options={"num_cpus": scaling.cpus, "num_gpus": gpus},
         # Serve's default of 5 would cap every batch. Twice the batch lets the next one gather meanwhile.

@@ -12,7 +12,7 @@ from typing import Any
 
 from lrmt.config import read_recipe, validate
 from lrmt.errors import InputError, RunError
-from lrmt.ray_runtime import start_ray
+from lrmt.ray_runtime import has_cluster, start_ray
 from lrmt.runs.folder import BEST
 from lrmt.serving.access import check_address, key_digests
 from lrmt.serving.catalog import Offer, read_catalog
@@ -116,11 +116,14 @@ def _deploy(offers: Sequence[Offer], settings: Settings) -> None:
     import ray.serve
 
     from lrmt.serving.gateway import application
-    from lrmt.serving.models import failure_of, group_offers, start_models
+    from lrmt.serving.models import failure_of, group_offers, require_room, start_models
 
     log.info("Loading the models")
+    groups = group_offers(offers, APP_NAME, settings.scaling)
+    if not has_cluster():
+        require_room(groups, settings.scaling)
     # The gateway would start them too, but could not tell in one line why one failed.
-    start_models(group_offers(offers, APP_NAME, settings.scaling), settings.scaling)
+    start_models(groups, settings.scaling)
     try:
         ray.serve.run(application(offers, settings), name=APP_NAME)
     except RuntimeError as error:

@@ -7,7 +7,7 @@ from typing import Any
 
 from lrmt.errors import InputError
 from lrmt.languages import Language
-from lrmt.ray_runtime import WITNESS, check_shared, max_gpus, start_ray
+from lrmt.ray_runtime import WITNESS, check_shared, has_cluster, max_gpus, start_ray
 from lrmt.runs.folder import Run
 from lrmt.runs.records import Cell, Translation
 from lrmt.storage import Folder
@@ -16,7 +16,6 @@ from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
 from lrmt.translators.evaluation import evaluate, spec_key
 from lrmt.translators.kinds.copy import CopySpec
 from lrmt.translators.spec import Spec, Translator
-from lrmt.translators.stage import has_cluster
 
 TRAINED = "trained.json"
 """The systems of a training; written last, so it marks a finished one."""

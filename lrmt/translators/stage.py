@@ -1,6 +1,5 @@
 """Translating many texts with a spec: the one Ray Data stage, and the same loop without Ray."""
 
-import os
 import re
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ import pyarrow as pa
 
 from lrmt.errors import InputError, RunError
 from lrmt.languages import Language
-from lrmt.ray_runtime import max_gpus, start_ray
+from lrmt.ray_runtime import has_cluster, max_gpus, start_ray
 from lrmt.runs.records import ROW_SCHEMA
 from lrmt.storage import Folder
 from lrmt.translators.spec import Spec, Translator
@@ -101,11 +100,6 @@ def translate_rows(
         yield from dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
     except ray.exceptions.RayError as error:
         raise _cause(error) from error
-
-
-def has_cluster() -> bool:
-    """Whether `start_ray` joins a cluster, which may have or gain other nodes."""
-    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
 def _resources(replicas: int, gpus_per_replica: int | None) -> dict[str, Any]:

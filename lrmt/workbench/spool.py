@@ -44,15 +44,14 @@ class Spool:
     @property
     def is_worth_ray(self) -> bool:
         """Ray takes some ten seconds to start, which two cores win back only slowly."""
-        from lrmt.translators.stage import has_cluster
+        from lrmt.ray_runtime import has_cluster
 
         has_many_cores = has_cluster() or (os.cpu_count() or 1) >= 4
         return self.num_bytes >= (128 << 20 if has_many_cores else 1 << 30)
 
     def map_on_ray(self, function: Callable[[pa.Table], pa.Table]) -> Iterator[pa.Table]:
         """`function` of each table, in order. This node reads the files, and any node computes."""
-        from lrmt.ray_runtime import on_this_node, start_ray
-        from lrmt.translators.stage import has_cluster
+        from lrmt.ray_runtime import has_cluster, on_this_node, start_ray
 
         start_ray()
         import ray.data

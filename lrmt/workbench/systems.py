@@ -11,11 +11,10 @@ from lrmt.config import read_recipe
 from lrmt.corpus.files import Location
 from lrmt.errors import InputError
 from lrmt.languages import Language
-from lrmt.ray_runtime import max_gpus, start_ray
+from lrmt.ray_runtime import has_cluster, max_gpus, start_ray
 from lrmt.storage import Folder, fingerprint
 from lrmt.translators.model import Model
 from lrmt.translators.spec import Spec, parse_spec
-from lrmt.translators.stage import has_cluster
 from lrmt.translators.winner import load_translator
 
 TranslatorSource = Location | tuple[Spec, Folder]

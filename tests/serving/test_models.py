@@ -11,12 +11,21 @@ from lrmt.errors import InputError
 from lrmt.runs.records import Translation
 from lrmt.serving.batcher import Batcher
 from lrmt.serving.catalog import LEFT_TO_API, SAMPLED, read_catalog
-from lrmt.serving.models import group_offers, share_of_cluster
+from lrmt.serving.models import group_offers, require_room, share_of_cluster
 from lrmt.serving.replica import Translators
 from lrmt.serving.settings import Scaling
 from lrmt.translators.kinds.copy import CopySpec
 from lrmt.translators.spec import parse_spec
 from tests.serving.runs import write_run
+
+
+def test_a_replica_that_one_machine_cannot_hold_is_refused(copy_run, monkeypatch):
+    monkeypatch.setattr("ray.cluster_resources", lambda: {"CPU": 2})
+    monkeypatch.setattr("lrmt.serving.models.max_gpus", lambda: 0)
+    groups = group_offers(read_catalog([str(copy_run)]), "lrmt", Scaling())
+    require_room(groups, Scaling(cpus=2))
+    with pytest.raises(InputError, match="ask for 4 CPUs, and this machine has 2"):
+        require_room(groups, Scaling(cpus=2, min_replicas=2))
 
 
 def with_spec(run, location, spec):

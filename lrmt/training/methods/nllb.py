@@ -17,13 +17,13 @@ from lrmt.neural.examples import Row
 from lrmt.neural.nllb import NllbLearner, NllbSettings, prepare
 from lrmt.neural.nllb_memory import check_memory
 from lrmt.neural.nllb_source import LICENCE
+from lrmt.ray_runtime import has_cluster
 from lrmt.report.tables import add_table
 from lrmt.runs.folder import Run
 from lrmt.training.data import Bitexts
 from lrmt.training.neural import NeuralRecipe, wanted_gpus
 from lrmt.training.recipe import MODEL, Trained
 from lrmt.translators.kinds.neural import NeuralSpec, checkpoint_hash
-from lrmt.translators.stage import has_cluster
 from lrmt.workbench.characters import commonest_script, script_parts
 
 log = logging.getLogger(__name__)
