@@ -24,7 +24,7 @@ def refuse_stray_cells(archive: ZipFile, sheets: Collection[str], file_name: str
         if name in sheets:
             with archive.open(part) as stream:
                 sizes[name] = _measure(stream)
-    spanned, filled = (sum(size[index] for size in sizes.values()) for index in (0, 1))
+    spanned, filled = sum(size[0] for size in sizes.values()), sum(size[1] for size in sizes.values())
     if spanned > max(FREE_CELLS, CELLS_PER_FILLED * filled):
         name = max(sizes, key=lambda name: sizes[name][0] - sizes[name][1])
         raise InputError(

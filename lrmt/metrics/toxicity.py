@@ -64,6 +64,7 @@ class Classifier:
         )
         self._label, self._threshold = label, threshold
         positions = getattr(self._classify.model.config, "max_position_embeddings", 512)
+        assert self._classify.tokenizer is not None
         self._max_tokens = min(self._classify.tokenizer.model_max_length, positions - 2)
         self._verdicts: dict[str, bool] = {}
 

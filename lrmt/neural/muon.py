@@ -21,7 +21,7 @@ class Muon(torch.optim.AdamW):
         self._step_supports_amp_scaling = False  # so that the scaler itself skips a step that overflowed
 
     @torch.no_grad()
-    def step(self, closure: None = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for weight in group["params"] if group.get("is_orthogonal") else ():
@@ -33,7 +33,7 @@ class Muon(torch.optim.AdamW):
                     weight.mul_(1 - group["lr"] * group["weight_decay"])
                     weight.add_(update, alpha=-group["lr"] * 0.2 * max(shape) ** 0.5)
                     weight.grad = None  # which AdamW passes over
-        super().step()
+        return super().step(closure)
 
     def _direction(self, weight: Any, group: dict[str, Any]) -> Tensor:
         state, decay = self.state[weight], group["betas"][0]

@@ -11,6 +11,8 @@ from lrmt.neural.loss import vocabulary_loss
 
 
 class Network(nn.Module):
+    model: Any
+
     def __init__(self, model: Any, label_smoothing: float = 0.0, alignment_weight: float = 0.0) -> None:
         super().__init__()
         self.label_smoothing, self.alignment_weight = label_smoothing, alignment_weight

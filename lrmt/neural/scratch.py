@@ -64,17 +64,16 @@ class ScratchLearner:
     def encode(self, rows: Sequence[Row], seed: int | None) -> list[Example]:
         random, (tokenizer, segmenter) = Random(seed or 0), _load(self.tokenizer_json)
         dropout = 0.0 if seed is None else self.settings.subword_dropout
+        ids = {token.content: id for id, token in tokenizer.get_added_tokens_decoder().items()}
         examples = []
         for row in rows:
             marks = [BACK_TRANSLATED_TOKEN] if row.kind == "back-translated" else []
-            source_tags = [tokenizer.token_to_id(tag) for tag in (self.tags[row.source_language], *marks)]
-            target_tag = tokenizer.token_to_id(self.tags[row.target_language])
+            source_tags = [ids[tag] for tag in (self.tags[row.source_language], *marks)]
+            target_tag = ids[self.tags[row.target_language]]
             for pair in self._vary(row, random, is_noisy=seed is not None):
                 # A word is cut the same way on both sides, so that it can be copied piece by piece.
                 pieces = {
-                    word: segmenter.sample(word, dropout, random)
-                    if word != MASK
-                    else [tokenizer.token_to_id(MASK_TOKEN)]
+                    word: [ids[MASK_TOKEN]] if word == MASK else segmenter.sample(word, dropout, random)
                     for word in dict.fromkeys(pair.source + pair.target)
                 }
                 source, target = ([pieces[word] for word in side] for side in (pair.source, pair.target))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import cycle
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -45,7 +45,12 @@ def size_figure(panels: Sequence["Panel"]) -> Figure:
                 axes.plot(sizes, [one.value for one in scores], "o-", color=colors[kind], label=label)
                 axes.vlines(sizes, *zip(*(one.interval for one in scores), strict=True), color=colors[kind])
                 for arm, size, score in zip(series, sizes, scores, strict=True):
-                    above = {"xytext": (0, 2), "textcoords": "offset points", "ha": "center", "fontsize": 6.5}
+                    above: dict[str, Any] = {
+                        "xytext": (0, 2),
+                        "textcoords": "offset points",
+                        "ha": "center",
+                        "fontsize": 6.5,
+                    }
                     axes.annotate(arm.label, (size, score.interval[1]), color=colors[kind], **above)
                 for _, part in list(panel.parts())[:-1]:
                     own = [part.estimate(arm).value for arm in series]
@@ -94,7 +99,7 @@ def _grid(
         figure = Figure(figsize=(PAGE_WIDTH * (0.6 if columns == 1 else 1), rows * height + 0.5))
         panels = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
         yield figure, panels
-        entries = {}
+        entries: dict[str, Any] = {}
         for place, axes in enumerate(panels):
             axes.set(xlabel=x if place + columns >= count else "", ylabel="" if place % columns else y)
             handles, labels = axes.get_legend_handles_labels()

@@ -51,7 +51,7 @@ def training_sections(folder: Folder) -> list[Section]:
         Column.number("Steps", "steps", "{:,}"),
         Column.number("Tokens", "tokens", "{:,}"),
         Column("Minutes", lambda row: f"{row['seconds'] / 60:,.1f}"),
-        Column("Ended by", lambda row: STOPS.get(row["stopped"], row["stopped"]), False),
+        Column("Ended by", lambda row: STOPS.get(row["stopped"]) or row["stopped"], False),
         Column.text("Steps kept", "chosen"),
         Column.number("Dev loss", "dev_loss"),
     ]

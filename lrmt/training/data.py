@@ -83,7 +83,7 @@ LOCATIONS = {"source", "target", "train", "dev", "test", "columns", "lexicon", "
 
 def joined(*parts: Pairs) -> Pairs:
     return Pairs(
-        *([text for part in parts for text in getattr(part, side)] for side in ("sources", "targets"))
+        [text for part in parts for text in part.sources], [text for part in parts for text in part.targets]
     )
 
 

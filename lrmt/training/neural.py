@@ -69,7 +69,8 @@ class NeuralRecipe(LoopSettings, TrainingRecipe):
 
     def rows_of(self, directions: Sequence[TrainingData]) -> list[Row]:
         """Monolingual text is learned by denoising."""
-        rows, texts = [], {}
+        rows: list[Row] = []
+        texts: dict[str, list[str]] = {}
         for one in directions:
             rows += _rows(one, one.train) + _rows(one, one.lexicon)
             rows += _rows(one, one.back_translated[0], "back-translated")
