@@ -1,6 +1,7 @@
 """One writer for a folder, with no lock left behind by a writer that was killed."""
 
 import _thread
+import signal
 import threading
 import time
 import uuid
@@ -70,6 +71,10 @@ def _lease(folder: Folder) -> Iterator[None]:
                 if is_main_thread and not released.is_set():
                     _thread.interrupt_main()
 
+    def stop_if_lost(*_: object) -> None:
+        if lost.is_set():
+            raise KeyboardInterrupt
+
     try:
         seen, deadline = holder(), time.monotonic() + LEASE_SECONDS
         while seen and time.monotonic() < deadline:
@@ -83,6 +88,9 @@ def _lease(folder: Folder) -> Iterator[None]:
             raise _busy(folder)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error}") from error
+    # A shell's background job ignores SIGINT, and with it `interrupt_main`.
+    if is_deaf := is_main_thread and signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, stop_if_lost)
     heart = threading.Thread(target=keep_beating, daemon=True)
     heart.start()
     try:
@@ -93,6 +101,8 @@ def _lease(folder: Folder) -> Iterator[None]:
     finally:
         released.set()
         heart.join()
+        if is_deaf:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
         with suppress(OSError):
             if holder().startswith(owner):
                 folder.delete(LOCK)

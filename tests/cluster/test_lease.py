@@ -1,5 +1,6 @@
 """The writer's lock on an object store."""
 
+import signal
 import time
 import uuid
 
@@ -30,7 +31,13 @@ def test_the_lease_of_a_killed_writer_runs_out(folder, monkeypatch):
         assert not folder.read_bytes(lock.LOCK).startswith(b"killed")
 
 
-def test_a_writer_that_lost_its_lease_stops(folder):
+@pytest.mark.parametrize(
+    "handler", [signal.default_int_handler, signal.SIG_IGN], ids=["terminal", "background"]
+)
+def test_a_writer_that_lost_its_lease_stops(folder, handler, request):
+    earlier = signal.signal(signal.SIGINT, handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+
     def take_over():
         folder.write_bytes(lock.LOCK, b"successor %d" % time.time_ns())
 
