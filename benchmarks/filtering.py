@@ -15,12 +15,13 @@ import tempfile
 import time
 from pathlib import Path
 
+from data import DATA
+
 from lrmt.corpus.read import read_texts
 from lrmt.corpus.sentences import split_sentences
 from lrmt.environments import ensure_environment
 from lrmt.workbench import rules
 
-DATA = Path(os.environ.get("LRMT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 RULES = rules.Rules()
 SHARED_RULES = ["split=false", "skip=[near-duplicate]"]  # OpusFilter has no MinHash
 

@@ -21,7 +21,8 @@ from typing import Any
 
 import sacrebleu
 import torch
-from nllb_shape import DATA, nllb_shape, shape_spec
+from data import DATA
+from nllb_shape import nllb_shape, shape_spec
 from transformers import AutoTokenizer
 
 from lrmt.corpus.sentences import split_sentences

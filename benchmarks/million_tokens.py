@@ -5,7 +5,6 @@
 """
 
 import argparse
-import os
 import sys
 import tempfile
 import threading
@@ -16,6 +15,7 @@ from unittest.mock import patch
 
 import psutil
 import pyarrow as pa
+from data import DATA
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
@@ -27,7 +27,6 @@ from lrmt.runs.folder import Run
 from lrmt.sweep.replica import EngineReplica
 from tests.tiny_models import save_tiny_model
 
-DATA = Path(os.environ.get("LRMT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 MIB = 1 << 20
 
 

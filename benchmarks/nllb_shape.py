@@ -7,17 +7,16 @@ dev, and the rest are fillers, so sentences are likely to be somewhat longer tha
 """
 
 import io
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from data import DATA
 from filelock import FileLock
 
 from lrmt.storage import Folder, cache_dir
 from lrmt.translators.kinds.neural import NeuralSpec
 
-DATA = Path(os.environ.get("LRMT_TEST_DATA", Path(__file__).parent.parent.parent / "shared" / "data"))
 TAGS = {"eng": "eng_Latn", "ind": "ind_Latn", "ban": "ban_Latn", "jav": "jav_Latn", "sun": "sun_Latn"}
 NUM_TOKENS, NUM_SPARE_ROWS = 256_204, 2
 

@@ -2,17 +2,17 @@
 
 import argparse
 import json
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+
+from data import DATA
 
 import lrmt
 from lrmt.corpus.read import read_pairs
 from lrmt.runs.folder import Run
 from lrmt.training.methods.ibm1 import smoothing_table
 
-DATA = Path(os.environ.get("LRMT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 NUSA, SEED, BHINNEKA = ("btk", "jav", "sun"), ("fur", "lij", "ban"), ("abs", "mkn", "aoz", "day", "mak")
 
 

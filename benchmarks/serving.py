@@ -28,7 +28,8 @@ from pathlib import Path
 import aiohttp
 import numpy as np
 import psutil
-from nllb_shape import DATA, nllb_shape, shape_spec
+from data import DATA
+from nllb_shape import nllb_shape, shape_spec
 
 import lrmt
 from lrmt.runs.folder import BEST, Run

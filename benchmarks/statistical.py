@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 import sacrebleu
+from data import DATA
 from joblib import cpu_count
 from nltk.translate import AlignedSent, IBMModel1
 
@@ -28,7 +29,6 @@ from lrmt.environments import ensure_environment
 from lrmt.statistical.bitext import Bitext
 from lrmt.statistical.ibm1 import Ibm1Settings, TranslationTable
 
-DATA = Path(os.environ.get("LRMT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 DIRECTIONS = (("btk", "ind"), ("ind", "btk"))
 COLUMNS = "tgt_text,ind_text"
 

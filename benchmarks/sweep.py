@@ -16,10 +16,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from data import DATA
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 BUDGETS = (0, 128, 256, 512, 1024, 2048, 4096, 7800)
 OUTPUT_TOKENS, WINDOW = 48, 8192
-DATA = Path(os.environ.get("LRMT_TEST_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
 Generate = Callable[[list[int], list[list[int]], int], list[list[int]]]
 

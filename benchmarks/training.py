@@ -25,7 +25,8 @@ from itertools import chain
 
 import numpy as np
 import torch
-from nllb_shape import DATA, nllb_shape
+from data import DATA
+from nllb_shape import nllb_shape
 
 from lrmt.config import read_recipe, validate
 from lrmt.corpus.read import read_pairs
