@@ -114,6 +114,13 @@ def _write_parquet(job: Job, stream: IO[bytes]) -> None:
             writer.write_batch(batch)
 
 
+def write_cell(sheet: Any, row: int, column: int, text: str, style: Any) -> int:
+    """Text as text, in an xlsxwriter sheet. Gives 0, or the library's code for what did not fit."""
+    if text.startswith("<r>"):  # the library would take it for markup of its own
+        return sheet.write_rich_string(row, column, text[0], text[1], text[2:], style)
+    return sheet.write_string(row, column, text, style) if text else 0
+
+
 def _write_workbook(job: Job, stream: IO[bytes]) -> None:
     import xlsxwriter
 
@@ -122,15 +129,9 @@ def _write_workbook(job: Job, stream: IO[bytes]) -> None:
         as_text = workbook.add_format({"num_format": "@"})  # so it stays text when someone edits it
         sheet.set_column(0, len(job.header) - 1, 60, as_text)
         sheet.freeze_panes(1, 0)
-
-        def write(row: int, column: int, text: str) -> int:
-            if text.startswith("<r>"):  # the library would take it for markup of its own
-                return sheet.write_rich_string(row, column, text[0], text[1], text[2:], as_text)
-            return sheet.write_string(row, column, text, as_text)
-
         for number, row in enumerate(_text_rows(job, job.header)):
             for column, cell in enumerate(row):
-                if cell and write(number, column, cell):
+                if write_cell(sheet, number, column, cell, as_text):
                     raise InputError(
                         f"{job.name}, row {number + 1}: a sheet holds 1,048,576 rows, and a cell 32,767 "
                         "characters; write .csv or .parquet"
