@@ -9,7 +9,7 @@ def corpus() -> None:
 
 
 @corpus.command()
-@click.argument("location", metavar="CORPUS")
+@click.argument("corpora", nargs=-1, required=True, metavar="CORPUS...")
 @click.option("--source", metavar="L", help="Language of the source side.")
 @click.option("--target", metavar="L", help="Language of the target side.")
 @click.option("--language", metavar="L", help="Language of monolingual text or instruction data.")
@@ -22,7 +22,7 @@ def corpus() -> None:
 @click.option("--out", metavar="FILE", required=True, help="Its ending sets the format; or a.ind,a.jav.")
 @click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 def convert(
-    location: str,
+    corpora: tuple[str, ...],
     source: str | None,
     target: str | None,
     language: str | None,
@@ -31,11 +31,11 @@ def convert(
     out: str,
     overwrite: bool,
 ) -> None:
-    """Write a corpus as csv, tsv, xlsx, jsonl, json, parquet, tmx or plain text."""
+    """Write a corpus, or several joined, as csv, tsv, xlsx, jsonl, json, parquet, tmx or plain text."""
     from lrmt.corpus.convert import convert_corpus
 
     done = convert_corpus(
-        location, out, source, target, language=language, kind=kind, columns=columns, overwrite=overwrite
+        corpora, out, source, target, language=language, kind=kind, columns=columns, overwrite=overwrite
     )
     click.echo(done)
 

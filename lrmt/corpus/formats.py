@@ -12,12 +12,13 @@ from xml.etree.ElementTree import ParseError
 import pyarrow as pa
 
 from lrmt.corpus.delimited import delimited_tables
-from lrmt.corpus.extent import refuse_stray_cells
+from lrmt.corpus.extent import extent_of, extents_in, refuse_stray_cells
 from lrmt.corpus.files import File
 from lrmt.corpus.records import json_lines_tables, json_tables, tmx_tables
 from lrmt.corpus.table import BATCH_ROWS, HEAD_ROWS, Layout, Table
 from lrmt.errors import InputError, suggest
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 MAX_WORKBOOK_BYTES = 1 << 30
 LANGUAGES_KEY = b"lrmt.languages.v1"
 """In a Parquet file's metadata: the language of each column that has one."""
@@ -42,16 +43,19 @@ def _sheets(file: File) -> Iterator[Table]:
         parts = archive.infolist() if archive else []
         if max(content.getbuffer().nbytes, sum(part.file_size for part in parts)) > MAX_WORKBOOK_BYTES:
             raise InputError(f"{file} is too large for a workbook (the limit is 1 GiB unpacked): use CSV")
+        wanted = file.options.get("sheet")
+        extents = extents_in(archive, wanted) if archive else {}
+        refuse_stray_cells(extents, str(file))
         content.seek(0)
         workbook = CalamineWorkbook.from_filelike(content)
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-        if (wanted := file.options.get("sheet")) is not None and wanted not in names:
+        if wanted is not None and wanted not in names:
             raise InputError(f"{file} has no sheet '{wanted}'; {suggest(wanted, names)}")
-        chosen = names if wanted is None else [wanted]
-        if archive:
-            refuse_stray_cells(archive, chosen, str(file))
-        for name in chosen:
+        for name in names if wanted is None else [wanted]:
             sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            if not archive and sheet.start:
+                extents[name] = extent_of(sheet.iter_rows(), sheet.start[1])
+                refuse_stray_cells(extents, str(file))
             rows = ([_cell_text(cell) for cell in row] for row in sheet.to_python())
             yield Table(f"{file}#sheet={name}" if len(names) > 1 else str(file), rows)
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ParseError) as error:
@@ -126,5 +130,5 @@ READERS: dict[str, Callable[[File], Iterator[Table]]] = {
     ".ndjson": json_lines_tables,
     ".tmx": tmx_tables,
     ".parquet": lambda file: iter([_ParquetTable(file)]),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), _sheets),
+    **dict.fromkeys(WORKBOOKS, _sheets),
 }

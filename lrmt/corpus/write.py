@@ -11,7 +11,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from lrmt.corpus import aligned, writers
-from lrmt.corpus.files import COMPRESSIONS, File, Location
+from lrmt.corpus.files import COMPRESSIONS, File, Location, files_of
+from lrmt.corpus.formats import WORKBOOKS
 from lrmt.corpus.table import BATCH_ROWS, peek
 from lrmt.errors import InputError
 from lrmt.languages import Languages, resolve_languages
@@ -82,6 +83,17 @@ def check_destination(destination: Location, overwrite: bool = False) -> list[Fi
         if kind != fs.FileType.NotFound and not overwrite:
             raise InputError(f"{file} exists; choose another name, or pass --overwrite")
     return files
+
+
+def spare_workbooks(destination: Location, *corpora: Location) -> None:
+    """Refuses to write over a workbook that is being read, of which only two columns would be left."""
+    out = locate(File(str(destination)).location)[1]
+    for file in (file for corpus in corpora for file in files_of(corpus)):
+        if file.suffix in WORKBOOKS and not file.is_web and locate(file.location)[1] == out:
+            raise InputError(
+                f"{file} would lose its other columns, its other sheets and its unfinished rows; "
+                "give --out another name"
+            )
 
 
 def _batches(

@@ -84,7 +84,7 @@ def _write_delimited(job: Job, stream: IO[bytes], separator: str) -> None:
 
 def _write_json_lines(job: Job, stream: IO[bytes]) -> None:
     for batch in job.batches:
-        stream.write("".join(line + "\n" for line in _json_rows(batch)).encode())
+        stream.write("".join(line + "\n" for line in _json_rows(job, batch)).encode())
 
 
 def _write_json(job: Job, stream: IO[bytes]) -> None:
@@ -92,17 +92,17 @@ def _write_json(job: Job, stream: IO[bytes]) -> None:
     stream.write(b"[")
     for batch in job.batches:
         if batch.num_rows:
-            stream.write((lead + ",\n".join(_json_rows(batch))).encode())
+            stream.write((lead + ",\n".join(_json_rows(job, batch))).encode())
             lead = ",\n"
     stream.write(b"\n]\n")
 
 
-def _json_rows(batch: pa.RecordBatch) -> Iterator[str]:
+def _json_rows(job: Job, batch: pa.RecordBatch) -> Iterator[str]:
+    direction = {f"{name}_lang": code for name, code in job.codes.items()}
     for row in batch.to_pylist():
+        line = _to_json(row | direction)
         # Escaped, these cannot split the row in a reader that takes them for line ends.
-        yield (
-            _to_json(row).replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
-        )
+        yield line.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029").replace("\x85", "\\u0085")
 
 
 def _write_parquet(job: Job, stream: IO[bytes]) -> None:

@@ -72,7 +72,7 @@ def filter_corpus(
     )
     if settings.split and sides.kind == "parallel":
         raise InputError("rules: split cannot be used on pairs, whose sides would no longer match")
-    rejected = _check_outputs(sides.check_out(out, overwrite), rejected, overwrite)
+    rejected = _check_outputs(sides.check_out(corpus, out, overwrite), rejected, overwrite)
     test_keys = frozenset(key for test in tests for key in _keys(sides.read(test, test_columns), settings))
     left_out: Counter[str] = Counter()
     with tempfile.TemporaryDirectory(prefix="lrmt-filter-") as scratch:

@@ -59,7 +59,7 @@ def sample_corpus(
     if tokens < 1:
         raise InputError(f"the budget must be at least one token, not {tokens}")
     sides = Sides.of(languages)
-    sides.check_out(out, overwrite)
+    sides.check_out(corpus, out, overwrite)
     count_tokens = _token_counter(tokenizer) if tokenizer else None
     rows = sides.read(corpus, columns)
     texts = rows.column(0)

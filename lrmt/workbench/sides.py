@@ -12,7 +12,7 @@ from lrmt.corpus.columns import FIELDS
 from lrmt.corpus.files import File, Location
 from lrmt.corpus.pairs import describe_left_out
 from lrmt.corpus.read import Columns, Languages, stream
-from lrmt.corpus.write import check_destination
+from lrmt.corpus.write import check_destination, spare_workbooks
 from lrmt.errors import InputError
 from lrmt.languages import Language, resolve_language
 
@@ -49,8 +49,9 @@ class Sides:
     def read(self, corpus: Location, columns: Columns = None) -> pa.Table:
         return pa.Table.from_batches(list(self.stream(corpus, columns)))
 
-    def check_out(self, out: Location, overwrite: bool) -> list[File]:
+    def check_out(self, corpus: Location, out: Location, overwrite: bool) -> list[File]:
         """Refuses, before any work, what the writer would refuse after it."""
+        spare_workbooks(out, corpus)
         files = check_destination(out, overwrite)
         if self.kind == "parallel" and len(files) == 1:
             writers.for_suffix(files[0])

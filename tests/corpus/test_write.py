@@ -14,7 +14,7 @@ from lrmt.corpus.read import read_pairs, read_texts, stream
 from lrmt.corpus.write import write_corpus
 from lrmt.errors import InputError
 
-TABLES = ["csv", "tsv", "txt", "xlsx", "jsonl", "json", "parquet", "tmx", "csv.gz", "jsonl.xz"]
+TABLES = ["csv", "tsv", "txt", "xlsx", "jsonl", "json", "parquet", "tmx", "csv.gz", "jsonl.xz", "tsv.bz2"]
 AWKWARD = ["nan", "NA", "null", "007", "=1+1", "'=1+1", "- Halo", "@SUM(A1)", '"Ya"', '"a', "a,b;c", "a\tb"]
 AWKWARD += ["a\nb", "a\u2028b", "a\rb", "<r>a&b</r>", "_x000D_", "1e5", "TRUE", "நான்"]
 LANGUAGES = ["ind", "jav"]
@@ -30,8 +30,7 @@ def test_cells_come_back_unchanged(tmp_path, suffix):
     assert write_corpus(path, table(AWKWARD, row=range(len(AWKWARD))), LANGUAGES) == len(AWKWARD)
     pairs = read_pairs(path, *LANGUAGES)
     assert (pairs.sources, pairs.targets) == (AWKWARD, AWKWARD[::-1])
-    if "json" not in suffix:  # the others say which language is which
-        assert read_pairs(path, "jav", "ind") == pairs.reversed()
+    assert read_pairs(path, "jav", "ind") == pairs.reversed()
 
 
 @pytest.mark.parametrize("suffix", [suffix for suffix in TABLES if suffix != "txt"])
@@ -122,10 +121,25 @@ def test_convert(cli, tmp_path):
     assert json.loads((tmp_path / "a.jsonl").read_text()) == {
         "source": "Selamat pagi",
         "target": "Sugeng enjing",
+        "source_lang": "ind",
+        "target_lang": "jav",
     }
     again = cli(*words)
     assert (again.returncode, again.stderr.count("\n")) == (2, 1)
     assert cli(*words, "--overwrite").returncode == 0
+
+
+def test_convert_joins_corpora_by_their_own_headers_and_spares_a_workbook(cli, tmp_path):
+    book, more = tmp_path / "a.xlsx", tmp_path / "b.csv"
+    write_corpus(book, table(["satu", "tiga"], ["siji", ""]), LANGUAGES)
+    more.write_text("Jawa,Indonesia\nloro,dua\n")
+    before, options = book.read_bytes(), ["--source", "id", "--target", "jv", "--overwrite", "--out"]
+    assert cli("corpus", "convert", book, more, *options, tmp_path / "all.xlsx").returncode == 0
+    pairs = read_pairs(tmp_path / "all.xlsx", *LANGUAGES)
+    assert (pairs.sources, pairs.targets) == (["satu", "dua"], ["siji", "loro"])
+    for words in (["convert", more, book], ["filter", f"{book}#sheet=Sheet1"], ["sample", book]):
+        assert "would lose its other columns" in cli("corpus", *words, *options, book).stderr
+    assert book.read_bytes() == before
 
 
 def test_convert_text_and_instructions(cli, tmp_path):
