@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 TokenIds = NDArray[np.int32]
+REFUSED = "refused: "
+"""How the error of a refused sentence begins, whether the model or its server declined."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,9 @@ class Engine(ABC):
     def settings(self) -> dict[str, object]:
         """What the engine really runs with."""
         return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Give back the memory that dropping the engine would not."""
 
     def stream(self, *groups: Sequence[Request]) -> Iterator[tuple[Request, Completion]]:
         """Run groups of requests together, and yield each as it finishes."""

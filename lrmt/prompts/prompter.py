@@ -6,11 +6,10 @@ from dataclasses import replace
 from pydantic import Field
 
 from lrmt.config import Config
-from lrmt.engines.base import Completion, Request
+from lrmt.engines.base import REFUSED, Completion, Request
 from lrmt.languages import Language
 from lrmt.prompts.headed import read_headed
 from lrmt.prompts.ladder import Rung
-from lrmt.prompts.refusals import REFUSED
 from lrmt.prompts.replies import extract_translation
 from lrmt.prompts.templates import Query, Templates
 from lrmt.runs.records import Translation

@@ -15,7 +15,7 @@ import ray
 import lrmt
 from benchmarks.vllm_cpu import SETTINGS, vllm_python
 from lrmt.corpus.read import read_pairs
-from lrmt.engines.base import Request
+from lrmt.engines.base import REFUSED, Request
 from lrmt.engines.openai_api import OpenAIEngine
 from lrmt.errors import InputError
 from lrmt.languages import resolve_language
@@ -198,3 +198,43 @@ def test_a_key_with_an_invisible_character_is_refused_without_being_quoted(monke
     with pytest.raises(InputError, match="paste it again") as raised:
         OpenAIEngine("any")
     assert KEY not in str(raised.value)
+
+
+def rejection(message, status=400):
+    return status, {}, {"error": {"message": message}}
+
+
+def test_a_server_gets_the_arguments_that_it_knows(faulty):
+    """The first is Gemini's kind of complaint, the second that of OpenAI's reasoning models."""
+    no_seed, other_limit = rejection('Unknown name "seed"'), rejection("Use 'max_completion_tokens' instead")
+    received = faulty(no_seed, no_seed, other_limit, ANSWER)
+    completions = OpenAIEngine("any", concurrency=1).generate([ask("One"), ask("Two")])
+    assert [one.text for one in completions] == ["Halo", "Halo"]
+    assert (received[0][1]["max_tokens"], len(received)) == (3, 6)
+    assert received[-1][1].keys() == {"model", "messages", "max_completion_tokens", "temperature"}
+
+
+@pytest.mark.parametrize("status", [400, 403, 422])
+def test_a_wrong_model_stops_the_run_whatever_it_is_called(faulty, status):
+    received = faulty(rejection("moderation-7b is not a valid model", status))
+    with pytest.raises(InputError, match="will not run moderation-7b"):
+        OpenAIEngine("moderation-7b", concurrency=1).generate([ask() for _ in range(50)])
+    assert len(received) == 2
+
+
+def test_only_a_filter_is_a_refusal(faulty):
+    faulty(ANSWER, rejection("moderation-7b is warming up"), rejection("Your input was flagged", 403))
+    _, passing, refused = OpenAIEngine("moderation-7b", concurrency=1).generate([ask(), ask(), ask()])
+    assert (passing.is_retryable, passing.error.startswith(REFUSED)) == (True, False)
+    assert (refused.is_retryable, refused.error.startswith(REFUSED)) == (False, True)
+
+
+def test_a_prompt_that_the_server_cut_is_not_scored(faulty):
+    """Like Ollama, this one reads no more than its context and says so only in the count."""
+    counts = (1500, 2050, 2050)
+    faulty(*((200, {}, ANSWER[2] | {"usage": {"prompt_tokens": count}}) for count in counts))
+    engine = OpenAIEngine("any", concurrency=1)
+    fitting, overlong = engine.generate([Request(chat=("", "tembung " * 700, "Hi")), ask("word " * 3000)])
+    assert (fitting.text, overlong.error[:8], overlong.is_retryable) == ("Halo", "too long", False)
+    with pytest.raises(InputError, match="cut a prompt of any to 2,050 tokens"):
+        engine.generate([Request(chat=("", "tembung " * 1900, "Hi"))])
