@@ -7,7 +7,7 @@ spec:
   clusterSelector:
     ray.io/cluster: lrmt
   entrypoint: >-
-    jobs/scaling_sweep.py many-shot
+    lrmt sweep many-shot
     corpora.2.path=s3://YOUR_BUCKET/synthetic/{language}.parquet
     corpora.3.path=s3://YOUR_BUCKET/synthetic/{language}.parquet
     --out s3://YOUR_BUCKET/runs/many-shot

@@ -40,6 +40,12 @@ spec:
               envFrom: &secrets
                 - secretRef: {name: lrmt-api-key}
                 - secretRef: {name: lrmt-credentials, optional: true}  # for the bucket, and HF_TOKEN
+              env: &low-latency  # as `lrmt serve` sets them
+                - {name: RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD, value: "0"}
+                - {name: RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP, value: "0"}
+                - {name: RAY_SERVE_USE_GRPC_BY_DEFAULT, value: "1"}
+                - {name: RAY_SERVE_METRICS_EXPORT_INTERVAL_MS, value: "2000"}
+                - {name: RAY_worker_niceness, value: "0"}
               ports:
                 - {name: gcs-server, containerPort: 6379}
                 - {name: dashboard, containerPort: 8265}
@@ -61,6 +67,7 @@ spec:
               - name: worker
                 image: *image
                 envFrom: *secrets
+                env: *low-latency
                 resources:
                   requests: &worker {cpu: "8", memory: 64Gi, nvidia.com/gpu: "1"}
                   limits: *worker

@@ -10,7 +10,7 @@
 #
 # Starts Ray on the allocation and runs a command on it; a requeued sweep resumes. With lrmt's
 # environment active, and with it, your home folder and --out on disks that every node sees:
-#   sbatch cluster/slurm.sbatch jobs/scaling_sweep.py many-shot --out /shared/runs/many-shot
+#   sbatch cluster/slurm.sbatch lrmt sweep many-shot --out /shared/runs/many-shot
 set -euo pipefail
 [ $# -gt 0 ] || { echo "usage: sbatch slurm.sbatch COMMAND..." >&2; exit 2; }
 

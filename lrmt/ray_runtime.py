@@ -4,9 +4,11 @@ import logging
 import os
 import secrets
 import tempfile
+import threading
+import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,9 @@ EMBEDDED_ENVIRONMENT = {
 WORKER_ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 LAUNCHER_CONFIG = "ray_bootstrap_config.yaml"  # in the head's home folder, where `ray up` puts it
 WITNESS = ".witness"
+AUTOSCALER_SECONDS = 15.0
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -43,16 +48,15 @@ class NodeType:
 
 def start_ray(**embedded_options: Any) -> None:
     """Use the Ray that this process has, else the cluster in RAY_ADDRESS, else an embedded one."""
-    address = os.environ.get("RAY_ADDRESS")
     is_verbose = bool(os.environ.get("LRMT_VERBOSE"))
     import ray
 
     if not ray.is_initialized():
         quiet: dict[str, Any] = {} if is_verbose else {"logging_level": logging.ERROR, "log_to_driver": False}
         if not is_verbose:  # this thread prints on stdout what lrmt reports in its own words
-            ray._private.worker.listen_error_messages = lambda *_: None
-        if address and address != "local":
-            ray.init(address, **quiet)
+            ray._private.worker.listen_error_messages = _watch_autoscaler
+        if has_cluster():
+            ray.init(os.environ["RAY_ADDRESS"], **quiet)
         else:
             _start_embedded(quiet | embedded_options)
     if not is_verbose:
@@ -64,11 +68,15 @@ def has_cluster() -> bool:
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
-def on_this_node() -> dict[str, Any]:
-    """Task options for work on a file that perhaps only this machine can see."""
+def this_node_id() -> str:
     import ray
 
-    return on_node(ray.get_runtime_context().get_node_id())
+    return ray.get_runtime_context().get_node_id()
+
+
+def on_this_node() -> dict[str, Any]:
+    """Task options for work on a file that perhaps only this machine can see."""
+    return on_node(this_node_id())
 
 
 def on_node(node_id: str) -> dict[str, Any]:
@@ -91,6 +99,33 @@ def autoscaler_node_types() -> list[NodeType]:
     return types
 
 
+def autoscaler_problems(since: float = 0) -> list[str]:
+    """Why the autoscaler has failed to give nodes: a quota, no capacity, or its own crash."""
+    import ray
+    from ray._private.ray_constants import DEBUG_AUTOSCALING_ERROR
+    from ray.autoscaler.v2.sdk import get_cluster_status
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    status = get_cluster_status(ray.get_runtime_context().gcs_address)
+    problems = [
+        f"The autoscaler could not start a node of type {launch.ray_node_type_name}: {launch.details}"
+        for launch in status.failed_launches
+        if (launch.failed_ts_s or since) >= since
+    ]
+    crash = _internal_kv_get(DEBUG_AUTOSCALING_ERROR)
+    return problems + ([crash.decode()] if crash else [])
+
+
+def _watch_autoscaler(_: Any, stopped: threading.Event) -> None:
+    """Whatever waits for a node would otherwise wait without a word."""
+    started, told = time.time(), set[str]()
+    while has_cluster() and not stopped.wait(AUTOSCALER_SECONDS):
+        with suppress(Exception):  # a head that is gone is reported by the work itself
+            for problem in set(autoscaler_problems(started)) - told:
+                told.add(problem)
+                log.warning(problem)
+
+
 def max_gpus() -> int:
     """The GPUs that the cluster has, or can grow to."""
     choices = running_nodes(), autoscaler_node_types()
@@ -103,8 +138,7 @@ def check_shared(folder: Folder) -> bytes:
 
     mark = uuid.uuid4().hex.encode()
     folder.write_bytes(WITNESS, mark)
-    here = ray.get_runtime_context().get_node_id()
-    others = [node.node_id for node in running_nodes() if node.node_id and node.node_id != here]
+    others = [node.node_id for node in running_nodes() if node.node_id and node.node_id != this_node_id()]
     for check in [ray.remote(require_mark).options(**on_node(node)).remote(folder, mark) for node in others]:
         try:
             ray.get(check)
@@ -128,7 +162,7 @@ def _head_config() -> dict[str, Any]:
     if own_node and own_node.is_head():  # an embedded Ray, perhaps on the head machine of another
         return {}
     head = next(str(node.node_id) for node in running_nodes() if node.amount("node:__internal_head__"))
-    if head == ray.get_runtime_context().get_node_id():
+    if head == this_node_id():
         return _launcher_config()
     return ray.get(ray.remote(_launcher_config).options(**on_node(head)).remote())
 

@@ -39,6 +39,15 @@ def locate(location: str | os.PathLike[str]) -> tuple[fs.FileSystem, str]:
         raise InputError(f"cannot open {text.split('?')[0]}: {error}") from error
 
 
+def check_lasting(path: str) -> None:
+    """Refuses to write into the copy of `--working-dir` that a Ray job runs in."""
+    if "/runtime_resources/working_dir_files/" in path:
+        raise InputError(
+            "a relative path leads into this job's copy of --working-dir, which Ray deletes; "
+            "give --out an absolute path or a bucket (s3://...)"
+        )
+
+
 @dataclass(frozen=True)
 class Folder:
     """A folder whose files appear whole or not at all, and whose names cannot lead outside it."""
@@ -93,6 +102,7 @@ class Folder:
         if not self.is_local:  # an object store does that by itself
             yield self.path(name)
             return
+        check_lasting(self.root)
         path = Path(self.path(name))
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{uuid.uuid4().hex}.tmp")

@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
+from importlib.util import find_spec
 from itertools import count
 from typing import Any
 
@@ -13,11 +14,21 @@ from lrmt.errors import InputError
 ENVIRONMENT = {
     "VLLM_USE_V2_MODEL_RUNNER": "0",  # the newer runner ignores cascade attention without a word
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # or each request's whole prompt is serialised to another process
+    "VLLM_USE_FLASHINFER_SAMPLER": "0",  # compiled with nvcc at the start, for a top-k that is never asked
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_LOGGING_STREAM": "ext://sys.stderr",  # standard output is for translations
 }
 # On a CPU, vLLM otherwise takes most of the machine's memory for its cache.
 CPU_DEFAULTS = {"VLLM_CPU_KVCACHE_SPACE": "4", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
+
+
+def has_vllm() -> bool:
+    return find_spec("vllm") is not None
+
+
+def require_vllm() -> None:
+    if not has_vllm():
+        raise InputError("the vllm engine is not installed: pip install 'lrmt[vllm]'")
 
 
 def drop_dual_chunk(config: Any) -> Any:
@@ -28,9 +39,18 @@ def drop_dual_chunk(config: Any) -> Any:
 
 
 def engine_arguments(
-    name: str, revision: str | None, dtype: str, device: str, window: int, max_batch: int, sharding: Sharding
+    name: str,
+    revision: str | None,
+    dtype: str,
+    device: str,
+    window: int,
+    max_batch: int,
+    sharding: Sharding,
+    has_bundles: bool = False,
 ) -> dict[str, Any]:
-    """The EngineArgs of a replica."""
+    """The EngineArgs of a replica. `has_bundles` if its GPUs are those of a placement group, not its own."""
+    # Without bundles, the Ray executor would ask for more GPUs, or start a Ray of its own.
+    executor = "uni" if sharding.size == 1 else "ray" if has_bundles and device != "cpu" else "mp"
     arguments = {
         "model": name,
         "revision": revision,
@@ -48,18 +68,15 @@ def engine_arguments(
         "block_size": 64 if window > 1 << 17 else 32,
         "tensor_parallel_size": sharding.tensor_parallel,
         "pipeline_parallel_size": sharding.pipeline_parallel,
+        "distributed_executor_backend": executor,
         "disable_log_stats": True,
     }
-    if device == "cpu":  # this build has no Ray executor
-        return arguments | {
-            "enforce_eager": True,
-            "distributed_executor_backend": "mp" if sharding.size > 1 else "uni",
-        }
+    if device == "cpu":
+        return arguments | {"enforce_eager": True}
     return arguments | {
-        "distributed_executor_backend": "ray" if sharding.size > 1 else "uni",
         "attention_backend": "FLASH_ATTN",
         "gpu_memory_utilization": USABLE_SHARE,
-        "max_num_batched_tokens": 8192,
+        "max_num_batched_tokens": max(8192, max_batch),
     }
 
 
@@ -92,10 +109,9 @@ class VllmEngine(Engine):
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "INFO" if os.environ.get("LRMT_VERBOSE") else "ERROR")
         if device == "cpu":
             os.environ.update(CPU_DEFAULTS | dict(os.environ))
-        try:
-            from vllm import EngineArgs, LLMEngine
-        except ModuleNotFoundError as error:
-            raise InputError("the vllm engine is not installed: pip install 'lrmt[vllm]'") from error
+        require_vllm()
+        from vllm import EngineArgs, LLMEngine
+
         self.engine = LLMEngine.from_engine_args(EngineArgs(**arguments))
         self._settings = resolved_settings(self.engine.vllm_config)
         check_settings(arguments, self._settings, device)
@@ -113,6 +129,11 @@ class VllmEngine(Engine):
 
     def settings(self) -> dict[str, object]:
         return self._settings
+
+    def close(self) -> None:
+        """vLLM freezes the heap and pins its core, so the garbage collector would never free it."""
+        self.engine.engine_core.shutdown()
+        del self.engine
 
     def submit(self, requests: Sequence[Request]) -> None:
         self._waiting.extend(requests)

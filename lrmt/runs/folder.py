@@ -18,7 +18,7 @@ from lrmt.config import validate
 from lrmt.errors import InputError
 from lrmt.runs.lock import sole_writer
 from lrmt.runs.records import ROW_SCHEMA, Cell
-from lrmt.storage import Folder, fingerprint
+from lrmt.storage import Folder, check_lasting, fingerprint
 
 FORMAT_VERSION = 1
 MANIFEST, CELLS, SCORES, BEST, REPORT = "run.json", "cells.json", "scores.parquet", "best.json", "report.html"
@@ -40,6 +40,7 @@ class Run:
     def write(cls, location: str | os.PathLike[str], kind: str) -> Iterator["Run"]:
         """Become the only writer of a new folder, or of an earlier run of the same `kind`."""
         run = cls(Folder.at(location))
+        check_lasting(run.folder.root)
         try:
             is_used = bool(run.folder.names())
         except OSError as error:

@@ -5,10 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from lrmt.engines.sharding import GIB
+from lrmt.engines.vllm import has_vllm
 from lrmt.errors import InputError
-from lrmt.ray_runtime import NodeType, autoscaler_node_types, max_gpus, on_node, running_nodes
+from lrmt.ray_runtime import NodeType, autoscaler_node_types, max_gpus, on_node, running_nodes, this_node_id
 from lrmt.sweep.config import Cluster
-from lrmt.translators.setup import Hardware, Setup, has_vllm
+from lrmt.translators.setup import Hardware, Setup, machine_memory_gib
 
 # For node types of which none runs yet. Where a name has two sizes, the smaller.
 GPU_GIB = {
@@ -37,8 +39,8 @@ def find_hardware(config: Cluster) -> Hardware:
         return _cpu_hardware(config, running, possible)
     if not with_gpus:
         raise InputError(
-            "this sweep needs GPUs; the Ray cluster has none, and no autoscaler config on its head lists any "
-            "(see docs/cluster.md); --plan needs none"
+            "the recipe asks for GPUs; the Ray cluster has none, and no autoscaler config on its head lists "
+            "any (see docs/cluster.md); cluster.device=cpu and --plan need none"
         )
     gpus, gpus_per_node = max_gpus(), max(node.amount("GPU") for node in with_gpus)
     gib, has_bfloat16 = (config.gpu_memory_gib, True) if config.gpu_memory_gib else _gpu_facts(with_gpus)
@@ -52,7 +54,11 @@ def find_hardware(config: Cluster) -> Hardware:
 
 
 def with_settings(hardware: Hardware, config: Cluster) -> Hardware:
-    settings: dict[str, Any] = {"cpus_per_replica": config.cpus_per_replica, "cpu_replicas": config.replicas}
+    settings: dict[str, Any] = {
+        "cpus_per_replica": config.cpus_per_replica,
+        "cpu_replicas": config.replicas,
+        "memory_gib": config.memory_gib,
+    }
     if hardware.gpus:
         settings |= {
             "gpus": config.gpus,
@@ -77,6 +83,17 @@ def placement(setup: Setup, hardware: Hardware) -> tuple[list[dict[str, float]],
     return bundles, "STRICT_PACK" if setup.gpus <= hardware.gpus_per_node else "PACK"
 
 
+def has_room(setup: Setup, hardware: Hardware, nodes: list[NodeType]) -> bool:
+    """Whether these nodes could hold a replica if nothing else ran on them."""
+    bundles, strategy = placement(setup, hardware)
+    if setup.model.is_remote:
+        return True
+    hosts = [node for node in nodes if all(node.amount(name) >= need for name, need in bundles[0].items())]
+    if strategy == "STRICT_PACK":
+        return any(node.amount("GPU") >= setup.gpus for node in hosts)
+    return bool(hosts) and sum(node.amount("GPU") * node.count for node in nodes) >= setup.gpus
+
+
 def _cpu_hardware(config: Cluster, running: list[NodeType], possible: list[NodeType]) -> Hardware:
     import torch
 
@@ -93,9 +110,25 @@ def _cpu_hardware(config: Cluster, running: list[NodeType], possible: list[NodeT
         sum(node.amount("CPU") // cpus * node.count for node in nodes) for nodes in (running, possible)
     )
     replicas = min(config.replicas or places, places)
+    hosts = [node for node in running + possible if node.amount("CPU") >= cpus]
+    neighbours = -(-replicas // sum(node.count for node in hosts))
     return Hardware(
-        cpus_per_replica=cpus, cpu_replicas=replicas, has_bfloat16=has_fast_bfloat16(torch.device("cpu"))
+        cpus_per_replica=cpus,
+        cpu_replicas=replicas,
+        has_bfloat16=has_fast_bfloat16(torch.device("cpu")),
+        memory_gib=config.memory_gib or _most_memory_gib(hosts, neighbours),
     )
+
+
+def _most_memory_gib(nodes: list[NodeType], replicas_a_node: int) -> float | None:
+    """A replica's share of the largest node. Of other nodes, Ray knows what was free at their start."""
+    sizes = [
+        machine_memory_gib()
+        if node.node_id and node.node_id == this_node_id()
+        else (node.amount("memory") and node.amount("memory") + node.amount("object_store_memory")) / GIB
+        for node in nodes
+    ]
+    return max(sizes) / replicas_a_node if all(sizes) else None
 
 
 def _gpu_facts(nodes: list[NodeType]) -> tuple[float, bool]:

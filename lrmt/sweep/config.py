@@ -55,6 +55,8 @@ class Cluster(Config):
     replicas: int | None = Field(None, ge=1)
     """Without GPUs, the most at once. Default: one a node."""
     cpus_per_replica: int | None = Field(None, ge=1)
+    memory_gib: float | None = Field(None, gt=0)
+    """Without GPUs, what one replica can have."""
 
 
 class GridConfig(Config):
@@ -69,6 +71,14 @@ class GridConfig(Config):
     templates: Templates = Templates()
     early_stopping: EarlyStopping | None = None
     cluster: Cluster = Cluster()
+
+    def draws(self, split: str, repeats: range) -> dict[int, int]:
+        """The repeats that a split is translated in, each with the number of its random draws.
+
+        Dev is translated once, and greedy repeats all draw alike, so they are one cell.
+        """
+        is_sampled = self.decoding.temperature != 0
+        return {repeat: repeat if is_sampled else 0 for repeat in repeats[: 1 if split == "dev" else None]}
 
 
 class SweepConfig(GridConfig):

@@ -9,11 +9,12 @@ from typing import cast
 
 from lrmt.engines.sharding import GIB, kv_gib
 from lrmt.errors import InputError
+from lrmt.ray_runtime import autoscaler_node_types, running_nodes
 from lrmt.report.scoring import score_cell
 from lrmt.runs.folder import Run
 from lrmt.runs.records import Cell, Translation
 from lrmt.sweep.backlog import Backlog
-from lrmt.sweep.cluster import slots_of
+from lrmt.sweep.cluster import has_room, slots_of
 from lrmt.sweep.early_stopping import Frontier
 from lrmt.sweep.grid import Grid
 from lrmt.sweep.monitor import Monitor
@@ -24,6 +25,8 @@ from lrmt.sweep.tasks import Costs, Task
 from lrmt.translators.setup import Setup
 
 MAX_TRIES = 3
+CENSUS_SECONDS = 10.0
+REJOIN_SECONDS = 300.0  # for a lost node to come back, where no autoscaler is known to replace it
 
 
 @dataclass
@@ -50,6 +53,8 @@ class Dispatcher:
         self._scores: dict[str, float] = {}
         self._unscored: deque[Cell] = deque()
         self._retries = 0
+        self._census_at = time.monotonic()
+        self._homeless_since: dict[Setup, float] = {}
 
     def run_all(self) -> None:
         try:
@@ -64,6 +69,7 @@ class Dispatcher:
                 if self.scheduler.is_done:
                     return
                 self._handle_events()
+                self._give_up_homeless()
         finally:
             self.monitor.close()
             self.pool.close()
@@ -160,6 +166,28 @@ class Dispatcher:
         if self._strikes[setup] >= MAX_TRIES:
             self.scheduler.give_up(setup)
             self._report(f"Gave up on {setup.model.name}: {MAX_TRIES} replicas in a row crashed: {reason}")
+
+    def _give_up_homeless(self) -> None:
+        """A placement group would wait for ever for nodes that the cluster has lost and cannot replace."""
+        starting = {cast(Setup, replica.kind) for replica in self.scheduler.replicas if not replica.is_ready}
+        if (now := time.monotonic()) < self._census_at + CENSUS_SECONDS:
+            return
+        self._census_at, earlier = now, self._homeless_since
+        nodes = running_nodes() + autoscaler_node_types() if starting else []
+        self._homeless_since = {
+            setup: earlier.get(setup, now)
+            for setup in starting
+            if not has_room(setup, self.grid.hardware, nodes)
+        }
+        for setup, since in self._homeless_since.items():
+            needs = f"{setup.gpus} GPUs" if setup.gpus else f"{self.grid.hardware.cpus_per_replica} CPUs"
+            problem = f"the nodes that are left cannot hold a replica of {setup.model.name} on {needs}"
+            if now >= since + REJOIN_SECONDS:
+                self._strikes[setup] = MAX_TRIES
+                self.scheduler.give_up(setup)
+                self._report(f"Gave up on some rungs: {problem}.")
+            elif setup not in earlier:
+                self.monitor.say(logging.WARNING, f"Waiting {REJOIN_SECONDS:.0f} s for a node: {problem}.")
 
     def _may_retry(self, task: Task, reason: str) -> bool:
         self._tries[task] += 1

@@ -72,6 +72,9 @@ def _split(
         return rest, held
 
     test, dev = read("test"), read("dev")
+    if dev and test and (apart := remove_overlap(dev, test))[1]:  # or the winner would be chosen on test
+        notes.append(f"{name}: {apart[1]:,} dev pairs are in the test set too, and were removed from dev.")
+        dev = apart[0] or None
     seen = Seen(Folder.at(hint.draft_for(language)) for hint in config.hints if hint.draft)
     train = None if test and dev else _training_pairs(config, partner, language, seen)
     if test is None:
@@ -91,10 +94,6 @@ def _split(
         raise InputError(
             f"the drafting run was trained on {leaks:,} of the {name} dev and test pairs; "
             "train it with this sweep's --dev and --test"
-        )
-    if shared := remove_overlap(dev, test)[1]:
-        notes.append(
-            f"{name}: {shared:,} dev pairs are in the test set too, so the winner is partly chosen on test."
         )
     return {"dev": dev, "test": test}
 

@@ -11,6 +11,7 @@ from lrmt.corpus.pairs import describe_left_out
 from lrmt.engines.openai_api import endpoint
 from lrmt.errors import InputError
 from lrmt.prompts.budgets import Filling, fill_budgets
+from lrmt.prompts.ladder import Ladder
 from lrmt.runs.records import Cell
 from lrmt.storage import Folder, fingerprint
 from lrmt.sweep.config import GridConfig
@@ -22,6 +23,14 @@ from lrmt.translators.kinds.prompted import PromptedSpec
 from lrmt.translators.setup import Hardware, Setup, attention_of, choose_setup
 
 JOIN_TOKENS = 2  # a query may tokenise a little longer after the examples than alone
+
+
+def prefix_identity(ladder: Ladder, num_examples: int) -> tuple[str, str]:
+    """Rungs that agree in this share their cells, whatever their corpus, order or budget."""
+    return (
+        sha256(ladder.prefix_ids(num_examples).tobytes()).hexdigest(),
+        sha256(ladder.demonstrations(num_examples).encode()).hexdigest(),
+    )
 
 
 @dataclass(frozen=True)
@@ -126,8 +135,7 @@ class Grid:
             else model.revision,
             [settings[key] for key in ("engine", "dtype", "attention")],
             subject.tokenizer.fingerprint,
-            sha256(corpus.ladder.prefix_ids(rung.filling.examples).tobytes()).hexdigest(),
-            sha256(corpus.ladder.demonstrations(rung.filling.examples).encode()).hexdigest(),
+            *prefix_identity(corpus.ladder, rung.filling.examples),
             config.decoding.model_dump(exclude=None if is_sampled else {"seed"}),
         )
         for question in questions:
@@ -143,8 +151,8 @@ class Grid:
             )
             self.translators[spec_key(spec)] = spec.model_dump(mode="json")
             first = query_set.data.cell("", query_set.method, spec, **query_set.labels, **settings)
-            for repeat in corpus.repeats[: 1 if first.split == "dev" else None]:
-                cell_id = fingerprint(identity, question.fingerprint, repeat if is_sampled else 0)
+            for repeat, draws in config.draws(first.split, corpus.repeats).items():
+                cell_id = fingerprint(identity, question.fingerprint, draws)
                 rung.cells.append(
                     (first.model_copy(update={"id": cell_id, "repeat": repeat}), question.index)
                 )

@@ -12,11 +12,13 @@ from lrmt.engines.sharding import GIB, kv_gib
 from lrmt.errors import InputError
 from lrmt.languages import Language, resolve_language
 from lrmt.prompts.budgets import fill_budgets
+from lrmt.prompts.tokenizer import ChatTokenizer
 from lrmt.ray_runtime import start_ray
 from lrmt.sweep import costs as assumed
 from lrmt.sweep.cluster import ONE_H100_NODE, find_hardware, slots_of, with_settings
-from lrmt.sweep.config import Recipe, SweepConfig, corpus_for, load_config
+from lrmt.sweep.config import Order, Recipe, SweepConfig, corpus_for, load_config
 from lrmt.sweep.evaluation_sets import read_evaluation_sets
+from lrmt.sweep.grid import prefix_identity
 from lrmt.sweep.ladders import Reading, readings
 from lrmt.sweep.simulation import Simulation, simulate
 from lrmt.sweep.tasks import Costs, Task
@@ -79,7 +81,7 @@ def _hardware(config: SweepConfig, notes: list[str]) -> Hardware:
         with suppress(InputError):
             return find_hardware(cluster)
     if cluster.device == "cpu":
-        return with_settings(Hardware(cpus_per_replica=os.cpu_count() or 1), cluster)
+        return with_settings(Hardware.of_this_cpu(), cluster)
     if cluster.device == "auto" and not (cluster.gpus or cluster.gpu_memory_gib):
         return with_settings(Hardware.of_this_process(), cluster)
     notes.append(
@@ -143,34 +145,46 @@ def _add_model(
             )
     planned: set[tuple[Any, ...]] = set()
     for reading in work:
-        tokens = sorted({min(budget, room) for budget in config.budgets})
-        if tokenizer and is_available(reading.path):
-            (measured,) = replace(reading, tokenizers={model.name: (tokenizer, tokens[-1])}).ladders(
-                [("first", range(1))]
-            )
-            fillings = fill_budgets(measured.ladder, config.budgets, room)
-            tokens = [filling.budget for filling in fillings]
-            if fillings[-1].limited_by == "corpus":
-                plan.notes.append(
-                    f"'{reading.corpus.label}' ({reading.language.name}) ends at {tokens[-1]:,} tokens."
-                )
-        for order, repeats in config.arrangements():
+        ladders = _prefixes(plan, reading, model.name, tokenizer, room)
+        for (order, repeats), prefixes in ladders.items():
             ladder = (model.name, reading.corpus.label, reading.language.code, order, repeats.start)
             plan.num_ladders += 1
-            for level, count in enumerate(tokens):
+            for level, (count, prefix) in enumerate(prefixes):
                 num_tokens = min(count + overhead, window)
                 setup = choose_setup(model, card, num_tokens, plan.hardware)
                 plan.rungs[model.name, count] = setup, num_tokens
-                # Cells that would compute the same, as all with no examples do, are computed once.
                 cells = {}
                 for number, (split, size) in enumerate(sizes[reading.language] * len(config.hints)):
-                    for repeat in repeats[: 1 if split == "dev" else None]:
+                    for draws in config.draws(split, repeats).values():
                         plan.num_cells += 1
-                        draws = repeat if config.decoding.temperature != 0 else 0
-                        cells[ladder if count else reading.language, count, number, draws] = size
+                        cells[reading.language, prefix, number, draws] = size
                 cells = {key: size for key, size in cells.items() if key not in planned}
                 planned |= cells.keys()
                 _add_rung(plan, ladder, level, setup, count, cells)
+
+
+def _prefixes(
+    plan: Plan, reading: Reading, model: str, tokenizer: ChatTokenizer | None, room: int
+) -> dict[tuple[Order, range], list[tuple[int, Hashable]]]:
+    """Each ladder's rungs: their tokens, and what is the same for two that hold the same examples."""
+    config, name = plan.config, f"'{reading.corpus.label}' ({reading.language.name})"
+    tokens = sorted({min(budget, room) for budget in config.budgets})
+    first: list[tuple[int, Hashable]] = [(count, count and (name, count)) for count in tokens]
+    if tokenizer and is_available(reading.path):
+        (one,) = replace(reading, tokenizers={model: (tokenizer, tokens[-1])}).ladders([("first", range(1))])
+        fillings = fill_budgets(one.ladder, config.budgets, room)
+        first = [
+            (rung.budget, rung.examples and prefix_identity(one.ladder, rung.examples)) for rung in fillings
+        ]
+        if fillings[-1].limited_by == "corpus":
+            plan.notes.append(f"{name} ends at {fillings[-1].budget:,} tokens.")
+    # Drawing a random ladder reads the whole corpus, so it is taken to be of the same sizes.
+    return {
+        (order, repeats): first
+        if order == "first"
+        else [(count, prefix and (name, repeats, prefix)) for count, prefix in first]
+        for order, repeats in config.arrangements()
+    }
 
 
 def _add_rung(

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from lrmt.engines.base import Completion, Request
-from lrmt.errors import InputError
 from lrmt.prompts.ladder import Ladder, Rung
 from lrmt.prompts.prompter import Decoding, Prompter, repeated
 from lrmt.prompts.tokenizer import ChatTokenizer
@@ -18,6 +17,8 @@ from lrmt.sweep.queries import QuerySet
 from lrmt.translators.setup import Setup
 
 REPORT_SECONDS = 1.0
+COMMIT_SECONDS = 60.0  # the most work that an interruption loses, however long a task takes
+PAID_COMMIT_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class EngineReplica:
         os.environ.update(environment)
         require_mark(context.run.folder, context.mark)
         self.context, self.is_remote = context, setup.model.is_remote
-        self.engine = setup.load(context.run.folder, context.tokenizer.stop_ids, window, max_batch)
+        folder, stop_ids = context.run.folder, context.tokenizer.stop_ids
+        self.engine = setup.load(folder, stop_ids, window, max_batch, has_bundles=True)
         return self.engine.settings()
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
@@ -101,46 +103,64 @@ class EngineReplica:
             }
             places |= made
             groups[query_set] = list(made)
-        results: list[dict[int, Translation]] = [{} for _ in pieces]
-        progress, reported_at = Progress(), time.monotonic()
-        began = reported_at
-        for request, completion in self._stream(groups.values(), pieces, results):
-            number, index = places.pop(request)
-            piece, asked = pieces[number], context.query_sets[pieces[number].query_set]
-            translation = prompters[piece.query_set].translation(
-                completion, asked.queries[index], asked.data.source, asked.data.target
-            )
-            results[number][index] = translation
-            progress.counts.update(
-                sequences=1,
-                prompt=completion.prompt_tokens,
-                cached=completion.cached_tokens,
-                output=completion.output_tokens,
-            )
-            progress.error = translation.error if translation.is_retryable else progress.error
-            if len(results[number]) == len(piece.indices):
-                seconds = (time.monotonic() - began) * len(piece.indices) / sum(map(len, results))
-                progress.files[piece.cell_id] = piece.commit(
-                    context.run, asked, [results[number][at] for at in piece.indices], seconds
-                )
-                progress.final[piece.cell_id] = [
-                    at for at, one in results[number].items() if not one.is_retryable
-                ]
-            if progress.final or time.monotonic() > reported_at + REPORT_SECONDS:
-                yield progress
-                progress, reported_at = Progress(), time.monotonic()
-
-    def _stream(
-        self, groups: Iterable[list[Request]], pieces: Sequence[Piece], results: list[dict[int, Translation]]
-    ) -> Iterator[tuple[Request, Completion]]:
+        ledger = _Ledger(context, pieces, PAID_COMMIT_SECONDS if self.is_remote else COMMIT_SECONDS)
+        reported_at = time.monotonic()
         try:
-            yield from self.engine.stream(*groups)
-        except InputError:  # an account that runs dry, say: what was paid for is kept
-            for piece, done in zip(pieces, results, strict=True):
-                if 0 < len(done) < len(piece.indices):
-                    part, asked = (
-                        replace(piece, indices=sorted(done)),
-                        self.context.query_sets[piece.query_set],
-                    )
-                    part.commit(self.context.run, asked, [done[at] for at in part.indices])
+            for request, completion in self.engine.stream(*groups.values()):
+                number, index = places.pop(request)
+                query_set = pieces[number].query_set
+                asked = context.query_sets[query_set]
+                translation = prompters[query_set].translation(
+                    completion, asked.queries[index], asked.data.source, asked.data.target
+                )
+                ledger.add(number, index, translation)
+                if ledger.progress.final or time.monotonic() > reported_at + REPORT_SECONDS:
+                    yield ledger.progress
+                    ledger.progress, reported_at = Progress(), time.monotonic()
+        except Exception:  # an account that runs dry, say: what was paid for is kept
+            ledger.commit(range(len(pieces)))
             raise
+
+
+class _Ledger:
+    """Commits the translations of a task: a piece when it is whole, and all that waits after a while."""
+
+    def __init__(self, context: Context, pieces: Sequence[Piece], patience_seconds: float) -> None:
+        self.context, self.pieces, self.patience_seconds = context, pieces, patience_seconds
+        self.progress = Progress()
+        self._waiting: list[dict[int, Translation]] = [{} for _ in pieces]
+        self._num_done = Counter[int]()
+        self._began = time.monotonic()
+        self._due = self._began + patience_seconds
+
+    def add(self, number: int, index: int, translation: Translation) -> None:
+        self._waiting[number][index] = translation
+        self._num_done[number] += 1
+        self.progress.counts.update(
+            sequences=1,
+            prompt=translation.prompt_tokens,
+            cached=translation.cached_tokens,
+            output=translation.output_tokens,
+        )
+        if translation.is_retryable:
+            self.progress.error = translation.error
+        if self._num_done[number] == len(self.pieces[number].indices):
+            self.commit([number])
+        elif time.monotonic() > self._due:
+            self.commit(range(len(self.pieces)))
+            self._due = time.monotonic() + self.patience_seconds
+
+    def commit(self, numbers: Iterable[int]) -> None:
+        started = time.monotonic()
+        for number in (number for number in numbers if self._waiting[number]):
+            done, self._waiting[number] = self._waiting[number], {}
+            part = replace(self.pieces[number], indices=sorted(done))
+            seconds = (started - self._began) * len(done) / self._num_done.total()
+            self.progress.files[part.cell_id] = part.commit(
+                self.context.run,
+                self.context.query_sets[part.query_set],
+                [done[at] for at in part.indices],
+                seconds,
+            )
+            self.progress.final[part.cell_id] = [at for at in part.indices if not done[at].is_retryable]
+        self._due += time.monotonic() - started  # a slow store must not be written to ever more often

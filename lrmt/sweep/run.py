@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from lrmt.engines.vllm import require_vllm
 from lrmt.errors import InputError
 from lrmt.ray_runtime import check_shared, start_ray
 from lrmt.runs.folder import MANIFEST, Run
@@ -28,7 +29,7 @@ from lrmt.sweep.tasks import Costs
 from lrmt.translators.evaluation import evaluate, spec_key
 from lrmt.translators.kinds.copy import CopySpec
 from lrmt.translators.seen import record_seen
-from lrmt.translators.setup import Hardware, has_vllm
+from lrmt.translators.setup import Hardware
 from lrmt.translators.weights import Weights
 
 if TYPE_CHECKING:
@@ -91,8 +92,8 @@ def run_sweep(
 
 def look_up_subjects(config: GridConfig, out: Folder) -> list[Subject]:
     subjects = [Subject.look_up(as_first_run(model, out), config) for model in config.models]
-    if any(model.engine == "vllm" for model in config.models) and not has_vllm():
-        raise InputError("the vllm engine is not installed: pip install 'lrmt[vllm]'")
+    if any(model.engine == "vllm" for model in config.models):
+        require_vllm()
     return subjects
 
 

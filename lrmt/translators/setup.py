@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import find_spec
+from pathlib import Path
 from typing import Literal
+
+import psutil
 
 from lrmt.engines.base import Engine
 from lrmt.engines.card import SHARED_PREFIX_ARCHITECTURES, ModelCard
-from lrmt.engines.sharding import GIB, Sharding, choose_sharding, gib_per_gpu, kv_gib
+from lrmt.engines.sharding import GIB, Sharding, choose_sharding, gib_per_gpu, kv_gib, weights_gib
+from lrmt.engines.vllm import VllmEngine, engine_arguments, has_vllm
 from lrmt.errors import InputError
 from lrmt.storage import Folder
 from lrmt.translators.model import Model
 
 ENDLESS_WINDOW = 1 << 40
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class Hardware:
     cpu_replicas: int = 1
     has_bfloat16: bool = False
     has_vllm: bool = False
+    memory_gib: float | None = None
+    """What one replica without GPUs can have, if that is known."""
 
     @classmethod
     def of_this_process(cls) -> "Hardware":
@@ -35,17 +42,32 @@ class Hardware:
         from lrmt.engines.shared_prefix.kernels import has_fast_bfloat16
 
         if not (gpus := torch.cuda.device_count()):
-            return cls(
-                cpus_per_replica=torch.get_num_threads(), has_bfloat16=has_fast_bfloat16(torch.device("cpu"))
-            )
+            return cls.of_this_cpu()
         gib = torch.cuda.get_device_properties(0).total_memory / GIB
         return cls(
             "cuda", gpus, gpus, gib, has_bfloat16=has_fast_bfloat16(torch.device("cuda")), has_vllm=has_vllm()
         )
 
+    @classmethod
+    def of_this_cpu(cls) -> "Hardware":
+        import torch
 
-def has_vllm() -> bool:
-    return find_spec("vllm") is not None
+        from lrmt.engines.shared_prefix.kernels import has_fast_bfloat16
+
+        return cls(
+            cpus_per_replica=torch.get_num_threads(),
+            has_bfloat16=has_fast_bfloat16(torch.device("cpu")),
+            memory_gib=machine_memory_gib(),
+        )
+
+
+def machine_memory_gib() -> float:
+    """This machine's memory, or its container's limit."""
+    limits = [psutil.virtual_memory().total]
+    for file in CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # absent, or "max"
+            limits.append(int(Path(file).read_text()))
+    return min(limits) / GIB
 
 
 @dataclass(frozen=True)
@@ -66,6 +88,7 @@ class Setup:
         window: int,
         max_batch: int | None = None,
         max_prefixes: int = 1,
+        has_bundles: bool = False,
     ) -> Engine:
         model, max_batch = self.model, max_batch or self.model.max_batch
         if model.is_remote:
@@ -75,11 +98,8 @@ class Setup:
         assert self.dtype
         weights = model.location(folder), model.hub_revision, self.dtype, self.device
         if self.engine == "vllm":
-            from lrmt.engines.vllm import VllmEngine, engine_arguments
-
-            return VllmEngine(
-                engine_arguments(*weights, window, max_batch, self.sharding), self.device, stop_ids
-            )
+            arguments = engine_arguments(*weights, window, max_batch, self.sharding, has_bundles)
+            return VllmEngine(arguments, self.device, stop_ids)
         from lrmt.engines.shared_prefix.loading import load_engine
 
         engine = load_engine(*weights, stop_ids, window, max_batch, is_plain=model.attention == "plain")
@@ -124,6 +144,7 @@ def choose_setup(model: Model, card: ModelCard | None, num_tokens: int, hardware
         Sharding(model.tensor_parallel or 1, model.pipeline_parallel or 1) if engine == "vllm" else Sharding()
     )
     if not hardware.gpus:
+        _check_memory(model, card, num_tokens, dtype, hardware.memory_gib)
         return Setup(model, engine, dtype, "cpu", sharding)
     if engine == "vllm" and not (model.tensor_parallel or model.pipeline_parallel):
         sharding = (
@@ -132,6 +153,17 @@ def choose_setup(model: Model, card: ModelCard | None, num_tokens: int, hardware
     setup = Setup(model, engine, dtype, hardware.device, sharding, sharding.size)
     _check_fit(setup, card, num_tokens, hardware)
     return setup
+
+
+def _check_memory(model: Model, card: ModelCard, num_tokens: int, dtype: str, gib: float | None) -> None:
+    """Only what is sure to be needed, so that nothing is refused that could run."""
+    weights, kv = weights_gib(card, dtype), kv_gib(card, num_tokens, dtype)
+    if gib is not None and weights + kv > gib:
+        remedy = "smaller budgets" if weights < gib else "a smaller model"
+        raise InputError(
+            f"{model.name} at {num_tokens:,} tokens has {weights:.1f} GiB of weights and {kv:.1f} GiB of KV "
+            f"cache in {dtype}, and a replica has {gib:.1f} GiB of memory; it needs more, or {remedy}"
+        )
 
 
 def _check_fit(setup: Setup, card: ModelCard, num_tokens: int, hardware: Hardware) -> None:

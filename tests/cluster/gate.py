@@ -1,4 +1,4 @@
-"""Holds a sweep's replicas at their commits, so that a test can strike at a known moment.
+"""Holds replicas at their commits and trainers after a checkpoint, for a test to strike at a known moment.
 
 Ray runs `install` in each worker. Test and workers talk through the files of one folder.
 """
@@ -75,9 +75,11 @@ def is_running(pid):
 
 def install():
     from lrmt.runs.folder import Run
+    from lrmt.storage import Folder
+    from lrmt.training.loop.state import STATE
     from lrmt.translators.setup import Setup
 
-    gate, commit, load = Gate(os.environ[FOLDER]), Run.commit, Setup.load
+    gate, commit, load, write_json = Gate(os.environ[FOLDER]), Run.commit, Setup.load, Folder.write_json
 
     def gated_commit(run, rows):
         is_fatal = gate.take_turn()
@@ -87,10 +89,15 @@ def install():
             os.kill(os.getpid(), signal.SIGKILL)
         return files
 
-    def noted_load(*arguments):
+    def noted_load(*arguments, **options):
         gate.note("load")
         if gate.notes("crash"):
             os.kill(os.getpid(), signal.SIGKILL)
-        return load(*arguments)
+        return load(*arguments, **options)
 
-    Run.commit, Setup.load = gated_commit, noted_load
+    def gated_write(folder, name, *arguments, **options):
+        write_json(folder, name, *arguments, **options)
+        if name == STATE:
+            gate.take_turn()
+
+    Run.commit, Setup.load, Folder.write_json = gated_commit, noted_load, gated_write

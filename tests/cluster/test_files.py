@@ -6,21 +6,26 @@ import runpy
 import shlex
 import subprocess
 import sys
+import threading
 from importlib import metadata, resources
 from pathlib import Path
 
 import jsonschema
 import kubernetes_validate
 import pytest
+import ray
 import yaml
 from botocore.loaders import Loader
 from botocore.model import ServiceModel
 from botocore.validate import validate_parameters
+from ray._raylet import GcsClient
 from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
 from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.core.generated.autoscaler_pb2 import AutoscalingState, FailedInstanceRequest
 from ray.scripts.scripts import start as ray_start
 
 from lrmt import ray_runtime
+from lrmt.serving.server import LOW_LATENCY
 from lrmt.sweep import cluster
 from lrmt.sweep.config import Cluster, load_config
 from tests.cluster.local_cluster import ROOT, need
@@ -129,8 +134,7 @@ def test_the_rayjob_runs_a_valid_sweep_on_that_cluster():
     assert job["spec"]["clusterSelector"] == {
         "ray.io/cluster": read("raycluster.yaml")[0]["metadata"]["name"]
     }
-    script, recipe, *overrides, _, out = shlex.split(job["spec"]["entrypoint"])
-    assert (ROOT / script).exists()
+    recipe, *overrides, _, out = shlex.split(job["spec"]["entrypoint"].removeprefix("lrmt sweep"))
     paths = [corpus.path for corpus in load_config(recipe, overrides).corpora if corpus.kind == "parallel"]
     assert all(path.startswith("s3://") for path in (*paths, out))
 
@@ -150,6 +154,28 @@ def test_an_embedded_ray_ignores_the_config_of_a_cluster_on_its_machine(embedded
     (tmp_path / ray_runtime.LAUNCHER_CONFIG).write_text((CLUSTER / "aws.yaml").read_text())
     monkeypatch.setenv("HOME", str(tmp_path))
     assert ray_runtime.autoscaler_node_types() == []
+
+
+def test_the_autoscalers_failures_are_told(embedded_ray, monkeypatch):
+    """Reported to the real GCS, as the autoscaler reports them."""
+    failed = FailedInstanceRequest(ray_node_type_name="h100", count=1, reason="no quota", failed_ts=2**40)
+    state = AutoscalingState(autoscaler_state_version=2**40, failed_instance_requests=[failed])
+    GcsClient(ray.get_runtime_context().gcs_address).report_autoscaling_state(state.SerializeToString())
+    told, stopped = [], threading.Event()
+    monkeypatch.setenv("RAY_ADDRESS", "auto")
+    monkeypatch.setattr(ray_runtime, "AUTOSCALER_SECONDS", 0)
+    monkeypatch.setattr(ray_runtime.log, "warning", lambda problem: (told.append(problem), stopped.set()))
+    (timer := threading.Timer(30, stopped.set)).start()
+    ray._private.worker.listen_error_messages(None, stopped)
+    timer.cancel()
+    assert told == ["The autoscaler could not start a node of type h100: no quota"]
+
+
+def test_the_rayservice_has_the_variables_of_lrmt_serve():
+    spec = read("rayservice.yaml")[0]["spec"]["rayClusterConfig"]
+    for group in (spec["headGroupSpec"], *spec["workerGroupSpecs"]):
+        variables = {one["name"]: one["value"] for one in group["template"]["spec"]["containers"][0]["env"]}
+        assert variables == {name: value for name, value in LOW_LATENCY.items() if name.startswith("RAY_")}
 
 
 def test_shell_scripts_pass_shellcheck():

@@ -1,6 +1,5 @@
 """Training on a cluster of two nodes, and in a bucket."""
 
-import time
 from importlib import resources
 
 import pytest
@@ -11,12 +10,12 @@ from safetensors.torch import load_file
 import lrmt
 from lrmt.storage import Folder
 from lrmt.training.loop import fit
-from lrmt.training.loop.state import FITTED, PROGRESS, STATE, Fitted, State, read
+from lrmt.training.loop.state import FITTED, STATE, Fitted, State, read
 from tests.cluster.local_cluster import LocalCluster, wait_for
 from tests.training.loop_toys import LOOP, SHAPE, curve, faulty, interrupt, run_here, train_here
 
 
-def test_a_job_sharded_over_two_nodes_goes_on_where_a_killed_driver_was(tmp_path, monkeypatch):
+def test_a_job_sharded_over_two_nodes_goes_on_where_a_killed_driver_was(gate, tmp_path, monkeypatch):
     settings = {"method": "bilingual", "preset": "bilingual", "shared_model": True, **SHAPE, **LOOP}
     settings |= {"steps": 60, "learning_rate": 1e-3, "decoding": {"beam_size": 1, "max_output_tokens": 4}}
     settings |= {
@@ -32,10 +31,8 @@ def test_a_job_sharded_over_two_nodes_goes_on_where_a_killed_driver_was(tmp_path
     with LocalCluster() as cluster:
         cluster.start_head("--num-cpus=1")
         cluster.add_node()
-        driver = cluster.lrmt("train", recipe, "--out", out)
-        wait_for(lambda: model.exists(PROGRESS), driver)
-        while not model.exists(STATE) and driver.poll() is None:
-            time.sleep(0.01)  # the toy takes many steps between two of `wait_for`'s looks
+        driver = cluster.lrmt("train", recipe, "--out", out, gate=gate)
+        wait_for(gate.held, driver)
         driver.kill()
         before = read(model, STATE, State)
         wait_for(lambda: cluster.ask_dashboard("/api/version"), cluster.head)
@@ -43,7 +40,7 @@ def test_a_job_sharded_over_two_nodes_goes_on_where_a_killed_driver_was(tmp_path
         output = cluster.submit(
             "--", "jobs/train.py", recipe, "workers=2", "strategy=fsdp", "--out", out
         ).finish()
-    assert f"Resuming {model} from step" in output
+    assert f"Resuming {model} from step {before.steps}" in output
     assert (out / "report.html").exists()
     fitted = read(model, FITTED, Fitted)
     assert fitted.history[: before.steps] == before.history

@@ -89,3 +89,29 @@ def test_a_flag_that_did_not_take_is_an_error(run):
     check_settings(asked, resolved, "cpu")
     with pytest.raises(InputError, match="disable_cascade_attn=True"):
         check_settings(asked, resolved, "cuda")
+
+
+SWAP = """
+import gc, sys, weakref
+from lrmt.languages import resolve_language
+from lrmt.translators.kinds.prompted import zero_shot
+
+def load(name, max_tokens):
+    spec, folder = zero_shot({"max_tokens": max_tokens}, name=name, engine="vllm", dtype="float32")
+    return spec.load(folder)
+
+first, alike, other = load(sys.argv[1], 4), load(sys.argv[1], 3), load(sys.argv[2], 4)
+question = ["Good morning"], resolve_language("eng"), resolve_language("jav")
+before = first.translate(*question)
+assert first.engine is alike.engine
+core = weakref.ref(first.engine.engine.engine_core.engine_core)
+assert other.translate(*question)[0].raw_output == before[0].raw_output
+gc.collect()
+assert core() is None
+"""
+
+
+def test_a_process_shares_one_engine_and_frees_it_for_another_model(run):
+    models = [f"{run.folder}/../{name}" for name in ("whole", "sharded")]
+    environment = os.environ | SETTINGS | {"VLLM_CPU_KVCACHE_SPACE": "1"}
+    subprocess.run([vllm_python(), "-c", SWAP, *models], env=environment, check=True, timeout=600)

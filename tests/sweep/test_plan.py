@@ -7,11 +7,11 @@ from lrmt.engines.card import KNOWN_CARDS, ModelCard
 from lrmt.engines.sharding import Sharding, kv_gib, weights_gib
 from lrmt.engines.vllm import engine_arguments
 from lrmt.ray_runtime import NodeType
-from lrmt.sweep.cluster import find_hardware, placement
+from lrmt.sweep.cluster import find_hardware, has_room, placement
 from lrmt.sweep.config import Cluster
 from lrmt.sweep.plan import plan_sweep
 from lrmt.translators.model import Model
-from lrmt.translators.setup import Hardware, attention_of, choose_setup
+from lrmt.translators.setup import Hardware, Setup, attention_of, choose_setup
 from tests.tiny_models import tiny_model
 
 QWEN, NEMOTRON = KNOWN_CARDS
@@ -58,9 +58,21 @@ def test_bundles_and_parallel_sizes_that_reach_vllm(
     assert (setup.engine, setup.sharding) == ("vllm", Sharding(tensor, pipeline))
     others = [{"GPU": 1}] * (tensor * pipeline - 1)
     assert placement(setup, hardware) == ([{"GPU": 1, "CPU": 4}, *others], strategy)
-    arguments = engine_arguments(name, None, setup.dtype, setup.device, tokens, 256, setup.sharding)
+    asked = name, None, setup.dtype, setup.device, tokens, 256, setup.sharding
+    arguments = engine_arguments(*asked, has_bundles=True)
     assert (arguments["tensor_parallel_size"], arguments["pipeline_parallel_size"]) == (tensor, pipeline)
     assert arguments["distributed_executor_backend"] == ("ray" if others else "uni")
+    assert engine_arguments(*asked)["distributed_executor_backend"] == ("mp" if others else "uni")
+
+
+@pytest.mark.parametrize(
+    ("gpus", "nodes", "fits"),
+    [(4, [8], True), (4, [2, 2], False), (4, [], False), (16, [8, 8], True), (16, [8], False)],
+)
+def test_whether_the_nodes_that_are_left_hold_a_replica(gpus, nodes, fits):
+    left = [NodeType({"CPU": 16}), *(NodeType({"CPU": 32, "GPU": size}) for size in nodes)]
+    setup = Setup(Model(name=NEMOTRON), "vllm", gpus=gpus)
+    assert has_room(setup, Hardware("cuda", 16, 8, cpus_per_replica=4), left) == fits
 
 
 def test_long_qwen_rungs_use_dual_chunks_unless_plain_is_chosen():
@@ -100,6 +112,18 @@ def test_a_rung_that_cannot_fit_is_refused_with_what_would_fit(cli, override, re
     result = cli("sweep", "many-shot", override, "--plan")
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert remedy in result.stderr
+
+
+@pytest.mark.parametrize(("gib", "remedy"), [(64, "smaller budgets"), (8, "a smaller model")])
+def test_a_rung_that_passes_a_cpus_memory_is_refused(cli, gib, remedy):
+    result = cli("sweep", "many-shot", "cluster.device=cpu", f"cluster.memory_gib={gib}", "--plan")
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert f"{gib}.0 GiB of memory; it needs more, or {remedy}" in result.stderr
+
+
+def test_replicas_on_one_machine_share_its_memory(embedded_ray):
+    alone, two = (find_hardware(Cluster(replicas=count)).memory_gib for count in (1, 2))
+    assert alone == 2 * two == Hardware.of_this_cpu().memory_gib
 
 
 def test_cards_of_other_architectures():

@@ -1,6 +1,8 @@
 import io
 import json
 import shutil
+import threading
+import time
 
 import pyarrow.parquet as pq
 import pytest
@@ -12,7 +14,13 @@ from lrmt.config import read_recipe
 from lrmt.corpus.read import read_pairs
 from lrmt.ray_runtime import start_ray
 from lrmt.runs.folder import Run
+from lrmt.sweep import dispatch
+from lrmt.sweep.config import load_config
+from lrmt.sweep.evaluation_sets import read_evaluation_sets
 from lrmt.sweep.pool import Pool
+from lrmt.sweep.run import look_up_subjects, revisions
+from lrmt.translators.setup import Hardware
+from tests.api_server import api_server
 from tests.tiny_models import REAL_MODEL, save_tiny_model
 
 SMALL = ["test_sentences=5", "dev_sentences=3", "decoding.max_tokens=6"]
@@ -82,6 +90,13 @@ def test_rungs_are_reported_at_their_true_size(swept):
         )
     notes = " ".join(run.manifest()["notes"])
     assert all(words in notes for words in ("is too small", "the window of", "1 examples hold a dev or test"))
+
+
+def test_the_plan_counts_the_cells_that_the_run_computed(swept):
+    recipe, _, run = swept
+    plan = lrmt.plan_sweep(recipe, ["orders=first"])
+    cells = cells_of(run, order="first")
+    assert (plan.num_cells, plan.num_distinct_cells) == (len(cells), len({cell.id for cell in cells}))
 
 
 def test_a_sentence_that_is_too_long_fails_alone(swept):
@@ -160,6 +175,55 @@ def test_early_stopping_ends_a_ladder_and_says_what_it_saved(swept, embedded_ray
     assert "skipped 2 rungs" in Run.open(tmp_path).manifest()["notes"][-1]
 
 
+def test_rungs_that_the_remaining_nodes_cannot_hold_are_given_up(swept, embedded_ray, tmp_path, monkeypatch):
+    monkeypatch.setattr("lrmt.sweep.run.find_hardware", lambda _: Hardware(cpus_per_replica=64))  # now lost
+    monkeypatch.setattr(dispatch, "CENSUS_SECONDS", 0)
+    monkeypatch.setattr(dispatch, "REJOIN_SECONDS", 0)
+    result = lrmt.run_sweep("quickstart", [*SMALL, f"models={swept[0]['models'][0]}", "budgets=0"], tmp_path)
+    assert result.incomplete == 4
+    assert "the nodes that are left cannot hold" in Run.open(tmp_path).manifest()["notes"][-1]
+
+
+def test_answers_that_were_paid_for_outlast_the_account(embedded_ray, tmp_path, monkeypatch):
+    credit = threading.Semaphore(4)
+
+    def reply(*_):
+        if not credit.acquire(blocking=False):
+            return 402, {"error": {"message": "out of credit"}}
+        time.sleep(0.3)  # so that the refusals overtake it
+        return "Sugeng"
+
+    overrides = [*SMALL, "models=[{name: paid, engine: openai}]", "budgets=0"]
+    with api_server(monkeypatch, reply), pytest.raises(lrmt.InputError, match="out of credit"):
+        lrmt.run_sweep("quickstart", overrides, tmp_path)
+    assert pq.read_table(tmp_path / "translations")["hypothesis"].to_pylist().count("Sugeng") == 4
+
+
+def test_a_resumed_run_keeps_the_revision_that_it_began_with(tmp_path, monkeypatch):
+    config = load_config("quickstart")
+    with Run.write(tmp_path, "sweep") as run:
+        began_with = revisions(one.model for one in look_up_subjects(config, run.folder))
+        run.start("sweep", {}, {"revisions": began_with})
+
+    def after_a_new_commit(name, file, revision=None):
+        return f"snapshots/{revision or 'newer'}/{file}"
+
+    monkeypatch.setattr("transformers.utils.cached_file", after_a_new_commit)
+    assert config.models[0].pinned(run.folder).revision == "newer"
+    assert revisions(one.model for one in look_up_subjects(config, run.folder)) == began_with
+
+
+@pytest.mark.parametrize(("shared", "kept"), [(2, 3), (5, 7)])
+def test_the_winner_is_never_chosen_on_test_sentences(tmp_path, shared, kept):
+    test, dev = (read_pairs(f"sample:{split}", "eng", "jav") for split in ("test", "dev"))
+    (tmp_path / "dev.eng").write_text("\n".join(test.sources[:shared] + dev.sources[shared:5]))
+    (tmp_path / "dev.jav").write_text("\n".join(test.targets[:shared] + dev.targets[shared:5]))
+    overrides = [f"dev={tmp_path}/dev.eng,{tmp_path}/dev.jav", "dev_sentences=7"]
+    chosen_on = next(iter(read_evaluation_sets(load_config("quickstart", overrides))))
+    assert (chosen_on.split, len(chosen_on.sources)) == ("dev", kept)
+    assert not set(chosen_on.sources) & set(test.sources)
+
+
 def test_drafts_come_from_a_translator_that_never_saw_the_test(swept, embedded_ray, tmp_path):
     data = {"train": "sample:train", "source": "ind", "target": "jav"}
     lrmt.train("ibm1", out=tmp_path / "ibm1", **data)
@@ -218,6 +282,7 @@ def test_a_real_model_on_real_text_writes_what_transformers_writes(data, embedde
         (["quickstart", "--source", "eng"], "both --source and --target"),
         (["quickstart", "hints=dictionary"], "a hint is"),
         (["quickstart", "--out", "."], "is not a run folder"),
+        (["quickstart", "--out", "runtime_resources/working_dir_files/pkg/runs"], "which Ray deletes"),
         (["quikstart"], "did you mean 'quickstart'"),
         (["phrase"], "lrmt train"),
     ],

@@ -1,6 +1,5 @@
 """A chat model with demonstrations in its prompt, from none to a million tokens of them."""
 
-import gc
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -134,8 +133,8 @@ def _engine_source(
     def resident() -> Engine:
         key = setup, setup.model.location(folder)
         if key not in _vllm or _vllm[key][0] < window:
-            _vllm.clear()
-            gc.collect()  # which shuts the old one down
+            while _vllm:
+                _vllm.popitem()[1][1].close()
             _vllm[key] = window, setup.load(folder, stop_ids, window)
         return _vllm[key][1]
 
