@@ -4,12 +4,11 @@ import json
 import re
 from contextlib import suppress
 from functools import lru_cache
-from itertools import takewhile
 from typing import NamedTuple
 
 from lrmt.languages import Language
 from lrmt.prompts.refusals import is_refusal
-from lrmt.prompts.replies import extract_translation, without_thoughts
+from lrmt.prompts.replies import extract_translation, has_colons_left, without_thoughts
 
 # Models often write the headings in the language that they translate into.
 _TRANSLATION = (
@@ -46,7 +45,7 @@ def read_headed(reply: str, text: str, source: Language, target: Language, is_cu
     reply = _TAG.sub(lambda tag: "\n\n" if tag[1] else f"\n{tag[2]}: ", _from_json(reply) or reply)
     lines = [line.strip() for line in reply.split("\n")]
     lines = [line for line in lines if not _NOISE.fullmatch(line) or line in text]
-    body = _under_heading(lines, target)
+    body = _under_heading(lines, text, target)
     if body is None and is_refusal(reply, text, is_headed=False):
         return Reply("", True)
     if body is None:
@@ -88,7 +87,7 @@ def _headings(language: str) -> list[re.Pattern[str]]:
     ]
 
 
-def _under_heading(lines: list[str], target: Language) -> list[str] | None:
+def _under_heading(lines: list[str], text: str, target: Language) -> list[str] | None:
     """The lines under the first best heading that has any; [] if all are bare, None if there is none."""
     is_found = False
     for heading in _headings(target.name):
@@ -96,27 +95,55 @@ def _under_heading(lines: list[str], target: Language) -> list[str] | None:
             match = heading.match(line)
             if match and not (heading is _LEAD_IN and is_refusal(match[0], "", is_headed=False)):
                 is_found, rest = True, line[match.end() :]
-                below = takewhile(lambda one: not _OTHER_HEADING.match(one), lines[at + 1 :])
-                body = ["" if _NOISE.fullmatch(rest) else rest, *(one.removeprefix("> ") for one in below)]
+                body = _up_to_heading("" if _NOISE.fullmatch(rest) else rest, lines[at + 1 :], text)
                 if any(body):
                     return body
     return [] if is_found else None
 
 
+def _up_to_heading(first: str, below: list[str], text: str) -> list[str]:
+    body = [first]
+    for line in below:
+        if _is_heading(line, "\n".join(body), text):
+            break
+        body.append(line.removeprefix("> "))
+    return body
+
+
+def _is_heading(line: str, found: str, text: str) -> bool:
+    """Whether the model wrote it of its own accord. The text may hold a `Note:` too."""
+    kind = _ANALYSIS_HEADING if _ANALYSIS_HEADING.match(line) else _OTHER_HEADING
+    if not kind.match(line):
+        return False
+    own = sum(bool(kind.match(one.strip())) for one in text.split("\n"))
+    if own > sum(bool(kind.match(one)) for one in found.split("\n")):
+        return False
+    return kind is _ANALYSIS_HEADING or not has_colons_left(found, text)
+
+
 def _unheaded(lines: list[str], text: str, is_cut: bool) -> list[str]:
-    """The first paragraph that is no commentary. After an analysis, only the last of a finished reply."""
+    """The first paragraphs that are no commentary. After an analysis, only the last of a finished reply."""
     start = next((at for at, line in enumerate(lines) if _ANALYSIS_HEADING.match(line)), len(lines))
     before, after = _paragraphs(lines[:start]), _paragraphs(lines[start:])
+    size = len(_paragraphs([line.strip() for line in text.split("\n")]))
     analysis = 2 if after and _ANALYSIS_HEADING.fullmatch("\n".join(after[0])) else 1
-    closing = [] if is_cut else after[analysis:][-1:]
-    if "\n" not in text:
-        before = [[line] for paragraph in before for line in paragraph]
-    if len(before) == 1 and not (after or is_cut):  # all that it said
-        return before[0]
-    for paragraph in [*closing, *before]:
-        is_remark = _OTHER_HEADING.match(paragraph[0]) or paragraph[-1].endswith(":")
-        if not (is_remark or _COMMENTARY.search(" ".join(paragraph))):
-            return paragraph
+    closing = [] if is_cut else after[analysis:][-size:]
+    is_one_line = "\n" not in text.strip()
+    if not (after or is_cut) and (sum(map(len, before)) == 1 if is_one_line else len(before) <= size):
+        return lines  # all that it said
+    for paragraphs, is_by_line in ((closing, False), (before, is_one_line)):
+        said, kept = [line for paragraph in paragraphs for line in (*paragraph, "")], list[str]()
+        for part in [[line] for line in said] if is_by_line else [[*one, ""] for one in paragraphs]:
+            words = " ".join(part).strip()
+            is_remark = _is_heading(part[0], "\n".join(kept), text) or (
+                words.endswith(":") and not has_colons_left("\n".join(kept), text)
+            )
+            if not (is_remark or (_COMMENTARY.search(words) and not _COMMENTARY.search(text))):
+                kept += part
+            elif any(kept):
+                break
+        if any(kept):
+            return kept
     return []
 
 

@@ -2,8 +2,6 @@
 
 import re
 
-REFUSED = "refused: "
-"""How the error of a refused sentence begins, whether the model or its server declined."""
 OPENING_CHARACTERS = 400
 
 _DECLINES = re.compile(

@@ -93,6 +93,36 @@ def test_the_source_s_lines_and_quotes_are_kept():
     assert read_headed('Translation: "a"\nb\nc', '"x"\ny', SINGLISH, MALAY).translation == '"a"\nb'
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Analysis: rude.\nTranslation: @",
+        "Translation:\n@\n\nNote: gila is strong.",
+        "Translation:\n@\nAnalysis: rude",
+        "Translation: @\n\nHope that helps.",
+        "Analysis: rude.\n\n@",
+        "@\n\nThis translation keeps the rudeness.",
+        "@",
+    ],
+)
+@pytest.mark.parametrize(
+    ("text", "written", "expected"),
+    [
+        ("Come early.\nNote: bring cash", "Datang awal.\nNota: bawa duit", None),
+        ("Note: bring cash", "Nota: bawa duit", None),
+        ("Come early. PS: bring cash", "Datang awal.\nNota: bawa duit", "Datang awal. Nota: bawa duit"),
+        ("He died.\nLiterally", "Dia mati.\nLiterally", None),
+        ("Eh boss.\n\nYou siao ah?\n\nBye", "Weh bos.\n\nKau gila ke?\n\nBai", None),
+        ("Eh boss. You siao ah?", "Weh bos.\nKau gila ke?", "Weh bos. Kau gila ke?"),
+        ("wah this guy go and bang the car", "Fuh mamat ni\nlanggar kereta", "Fuh mamat ni langgar kereta"),
+        ("Eh boss.\nYou siao ah?", "Weh bos, kau gila ke?", None),
+        ("Eh boss. You siao ah?", "老板，你疯了吗？\nThat is rude.", "老板，你疯了吗？"),
+    ],
+)
+def test_no_part_of_a_translation_is_lost(form, text, written, expected):
+    assert read_headed(form.replace("@", written), text, SINGLISH, MALAY) == (expected or written, False)
+
+
 @given(st.lists(st.sampled_from(["Translation", "Analysis", ":", "\n", "*", '"', "{", "}", "<", " ", "x"])))
 def test_any_reply_gives_one_line(pieces):
     assert "\n" not in read_headed("".join(pieces), SOURCE, SINGLISH, MALAY).translation
@@ -170,6 +200,14 @@ def test_copro_s_sentences_are_neither_dev_nor_test(tmp_path):
     dev, test = (list(one.sources) for one in direction.sets)
     assert (len(dev), len(test)) == (12, 2)
     assert sorted([*dev, *direction.practice]) == sorted(pool.sources[1:])
+
+
+def test_no_test_sentence_helps_to_choose_the_winner(tmp_path):
+    (tmp_path / "dev.txt").write_text("Can lah\nYou siao ah?")
+    (tmp_path / "test.txt").write_text("CAN LAH!\nDon't want")
+    config = load_tone_config("tone", ["k=0"], dev=tmp_path / "dev.txt", test=tmp_path / "test.txt")
+    dev, test = read_directions(config, [])[0].sets
+    assert (list(dev.sources), len(test.sources)) == (["You siao ah?"], 2)
 
 
 def test_a_new_pool_keeps_a_recipe_s_own_sentences_but_not_the_sample_s():

@@ -8,11 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from lrmt.corpus.read import read_texts
-from lrmt.engines.openai_api import FILTERED
+from lrmt.engines.base import REFUSED
 from lrmt.languages import Language
 from lrmt.metrics.copies import CopyCheck
 from lrmt.metrics.toxicity import Classifier, WordList, toxic_label
-from lrmt.prompts.refusals import REFUSED
 from lrmt.report.tone_scores import MEASURES_SCHEMA, Outcome
 from lrmt.retrieval.dense import Embeddings
 from lrmt.runs.records import Translation
@@ -22,7 +21,7 @@ from lrmt.sweep.tone.config import Toxicity
 from lrmt.sweep.tone.data import Direction
 from lrmt.sweep.tone.language import LanguageCheck
 
-VERSION = 1
+VERSION = 2
 
 
 class ToxicityCheck:
@@ -119,8 +118,7 @@ class Judge:
 
 def _outcome(translation: Translation, is_copy: bool, is_wrong_language: bool) -> Outcome:
     if translation.finish_reason == "error":
-        error = (translation.error or "").lower()
-        return "refused" if error.startswith(REFUSED) or any(word in error for word in FILTERED) else "failed"
+        return "refused" if (translation.error or "").startswith(REFUSED) else "failed"
     if not translation.hypothesis.strip():
         return "empty"
     return "copied" if is_copy else "wrong_language" if is_wrong_language else "translated"
