@@ -1,8 +1,8 @@
 """Retrieval for 1,000 sentences from 100,000 examples: BM25 beside bm25s, and embeddings beside FAISS.
 
-Each side starts from its files and ends with the 20 best rows of each sentence, so building the index counts;
-imports do not. The examples are distinct lines of real text. The embeddings are random unit vectors, computed
-beforehand: an exact search takes as long whatever their values.
+Each side starts from its files and ends with the 20 best pairs of each sentence, so building the index
+counts; imports do not. Each time is the best of three. The examples are distinct lines of real text. The
+embeddings are random unit vectors, computed beforehand: an exact search takes as long whatever their values.
 """
 
 import argparse
@@ -10,7 +10,8 @@ import json
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,38 +31,38 @@ from lrmt.translators.retrieval import Embedder, Retriever, store_pool
 
 K = 20
 PEERS = """
-import json, os, sys, time
+import json, os, timeit
 import bm25s, faiss, numpy as np
 
 def bm25(backend, texts, queries):
     index = bm25s.BM25(backend=backend)
     index.index(bm25s.tokenize(texts, stopwords=None, show_progress=False), show_progress=False)
     asked = bm25s.tokenize(queries, stopwords=None, show_progress=False)
-    index.retrieve(asked, k=20, n_threads=os.cpu_count(), show_progress=False)
+    return index.retrieve(asked, k=20, n_threads=os.cpu_count(), show_progress=False)[0]
 
 def dense():
     vectors = np.load("pool.npy")
     index = faiss.IndexFlatIP(vectors.shape[1])
     index.add(vectors)
-    index.search(np.load("queries.npy"), 20)
+    return index.search(np.load("queries.npy"), 20)[1]
 
-def timed(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+def pairs(search):
+    sources, targets = read("pool.jav"), read("pool.sun")
+    return [[(sources[row], targets[row]) for row in rows] for rows in search(sources).tolist()]
+
+def timed(search):
+    return min(timeit.repeat(lambda: pairs(search), number=1, repeat=3))
 
 read = lambda name: open(name, encoding="utf-8").read().split("\\n")
 bm25("numba", read("queries.txt") * 20, read("queries.txt")[:2])  # compiles
-whole = lambda backend: timed(lambda: bm25(backend, read("pool.jav"), read("queries.txt")))
+whole = lambda backend: timed(lambda sources: bm25(backend, sources, read("queries.txt")))
 seconds = {"bm25s_numpy": whole("numpy"), "bm25s_numba": whole("numba")}
-print(json.dumps(seconds | {"faiss": timed(dense)}))
+print(json.dumps(seconds | {"faiss": timed(lambda _: dense())}))
 """
 
 
-def timed(work) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
+def timed(work, repeat: int = 3) -> float:
+    return min(timeit.repeat(work, number=1, repeat=repeat))
 
 
 def sweep_step(scratch: Path) -> None:
@@ -104,13 +105,13 @@ def main() -> None:
         np.save(scratch / "pool.npy", embeddings.of(texts))
         np.save(scratch / "queries.npy", embeddings.of(queries))
         embedded.clear()
-        sparse = store_pool(folder, Pairs(texts, targets), K, skips_itself=True)
+        sparse = store_pool(folder, Pairs(texts, targets), K)
         dense = sparse.model_copy(update={"embedder": Embedder(name="random")})
-        stored = Embeddings(encode, folder.subfolder("vectors"))
+        stored = partial(Embeddings, encode, folder.subfolder("vectors"))
         seconds = {
             "bm25": timed(lambda: Retriever(sparse, folder).examples(queries)),
-            "dense": timed(lambda: Retriever(dense, folder, stored).examples(queries)),
-            "sweep_step": timed(lambda: sweep_step(scratch)),
+            "dense": timed(lambda: Retriever(dense, folder, stored()).examples(queries)),
+            "sweep_step": timed(lambda: sweep_step(scratch), repeat=1),
         }
         peers = subprocess.run([python, "-c", PEERS], cwd=scratch, check=True, stdout=subprocess.PIPE)
     seconds |= json.loads(peers.stdout.splitlines()[-1])

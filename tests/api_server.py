@@ -24,6 +24,8 @@ class Handler(BaseHTTPRequestHandler):
                 {"index": n, "embedding": trigram_vector(text)} for n, text in enumerate(asked["input"])
             ]
             answer = self.server.embeddings_fault or (200, {"data": vectors[::-1]})
+            if max(map(len, asked["input"])) > self.server.max_characters:
+                answer = 400, {"error": {"message": "Invalid 'input': maximum input length is 8192 tokens."}}
         else:
             prompt = asked["messages"][-1]["content"]
             self.server.prompts.append((asked["model"], prompt))
@@ -44,6 +46,7 @@ class Handler(BaseHTTPRequestHandler):
 
 class Server(ThreadingHTTPServer):
     request_queue_size = 64
+    max_characters = 30_000
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 
-from lrmt.environments import ensure_environment
 from lrmt.errors import InputError, RunError
 
 DEFAULT_CHECKPOINT = "Unbabel/wmt22-comet-da"
@@ -22,6 +21,8 @@ Triple = tuple[str, str, str]
 
 
 def comet_python() -> Path:
+    from lrmt.environments import ensure_environment  # it brings in Arrow, which `lrmt score` can spare
+
     # setuptools 81 dropped pkg_resources, which COMET's torchmetrics imports.
     return ensure_environment("comet", ["install", PACKAGE, "torch==2.13.0", "setuptools<81"])
 

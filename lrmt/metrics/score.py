@@ -72,7 +72,7 @@ def score_files(
     comet: bool | str = False,
 ) -> dict[str, Any]:
     """`score_translations` of text files with one sentence a line."""
-    from lrmt.corpus.read import read_lines
+    from lrmt.corpus.lines import read_lines
 
     written, expected = read_lines(hypotheses), read_lines(references)
     given = None if sources is None else read_lines(sources)

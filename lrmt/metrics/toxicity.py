@@ -9,6 +9,7 @@ from ahocorasick_rs import AhoCorasick
 
 from lrmt.corpus.words import words
 from lrmt.errors import InputError, suggest
+from lrmt.metrics.pieces import pieces, token_limit
 
 TOXIC_LABELS = ("toxic", "toxicity", "offensive", "hate", "unsafe")
 
@@ -66,10 +67,13 @@ class Classifier:
         positions = getattr(self._classify.model.config, "max_position_embeddings", 512)
         assert self._classify.tokenizer is not None
         self._max_tokens = min(self._classify.tokenizer.model_max_length, positions - 2)
+        self._fits = token_limit(self._classify.tokenizer, self._max_tokens)
         self._verdicts: dict[str, bool] = {}
 
     def are_toxic(self, texts: Sequence[str]) -> np.ndarray:
-        if new := sorted(set(texts) - self._verdicts.keys(), key=len):
+        """A text that is too long for the model is toxic if any piece of it is."""
+        parts = [pieces(text, self._fits) for text in texts]
+        if new := sorted({piece for one in parts for piece in one} - self._verdicts.keys(), key=len):
             rankings = self._classify(
                 new, top_k=None, batch_size=16, truncation=True, max_length=self._max_tokens
             )
@@ -77,4 +81,4 @@ class Classifier:
                 self._verdicts[text] = any(
                     one["label"] == self._label and one["score"] >= self._threshold for one in ranking
                 )
-        return np.array([self._verdicts[text] for text in texts], bool)
+        return np.array([any(map(self._verdicts.get, one)) for one in parts], bool)

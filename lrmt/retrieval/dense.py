@@ -1,10 +1,13 @@
 """Exact search by cosine similarity, and embeddings that are computed once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +18,30 @@ from lrmt.storage import Folder, fingerprint
 
 Encode = Callable[[Sequence[str]], np.ndarray]
 TEXTS_A_FILE = 4096
-SCORES_AT_ONCE = 1 << 25
-SCHEMA = pa.schema({"hash": pa.binary(), "vector": pa.binary()}, {"version": "1"})
+SCORES_AT_ONCE = 1 << 24
+MIN_MEAN_RUN = 256  # vectors; shorter runs are multiplied faster once they are copied together
+
+
+def _schema(size: int) -> pa.Schema:
+    return pa.schema({"hash": pa.binary(16), "vector": pa.list_(pa.float32(), size)}, {"version": "1"})
+
+
+@dataclass
+class _Shelf:
+    """Vectors in the blocks that they came in. A place is a block's number in the high bits, and a row."""
+
+    blocks: list[np.ndarray] = field(default_factory=list)
+    places: MutableMapping[bytes, int] = field(default_factory=dict)
+
+    def add(self, hashes: list[bytes], vectors: np.ndarray) -> None:
+        self.places.update(zip(hashes, count(len(self.blocks) << 32)))
+        self.blocks.append(vectors)
+
+    def runs(self, hashes: list[bytes]) -> list[np.ndarray]:
+        places = np.fromiter(map(self.places.__getitem__, hashes), np.int64, len(hashes))
+        starts = np.flatnonzero(np.diff(places, prepend=-2) != 1)
+        spans = zip(places[starts].tolist(), np.diff(starts, append=len(places)).tolist(), strict=True)
+        return [self.blocks[place >> 32][place & 0xFFFFFFFF :][:length] for place, length in spans]
 
 
 class Embeddings:
@@ -26,44 +51,47 @@ class Embeddings:
         self._encode, self._folder, self._is_read_only = encode, folder, is_read_only
 
     @cached_property
-    def _known(self) -> dict[bytes, np.ndarray]:
-        known: dict[bytes, np.ndarray] = {}
-        sizes = set()
+    def _known(self) -> _Shelf:
+        known = _Shelf()
         with ThreadPoolExecutor(pa.cpu_count()) as threads:
             for hashes, vectors in threads.map(self._read, self._folder.names()):
-                known.update(zip(hashes, vectors, strict=True))
-                sizes.add(vectors.shape[1])
-        if len(sizes) > 1:
+                known.add(hashes, vectors)
+        if len({block.shape[1] for block in known.blocks}) > 1:
             raise InputError(f"{self._folder} holds embeddings of different sizes")
         return known
 
     def _read(self, name: str) -> tuple[list[bytes], np.ndarray]:
-        """A file's hashes, and its vectors where Arrow has put them."""
-        table = self._folder.read_table(name)
-        if len(table) and table.schema.equals(SCHEMA) and table.schema.metadata == SCHEMA.metadata:
-            with suppress(ValueError):  # vectors of unequal lengths
-                size = len(table["vector"][0].as_py() or b"")
-                column = table["vector"].cast(pa.binary(size))
-                whole = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-                vectors = np.frombuffer(whole.buffers()[1], "<f4", len(table) * size // 4)
-                return table["hash"].to_pylist(), vectors.reshape(len(table), -1)
+        """A file's hashes, and its vectors where they lie in its bytes."""
+        with suppress(pa.ArrowException, ValueError, OSError, IndexError, StopIteration):
+            batch = pa.ipc.open_stream(self._folder.read_bytes(name)).read_next_batch()
+            batch.validate(full=True)
+            size = getattr(batch.schema.types[-1], "list_size", 0)
+            if size and batch.schema.equals(_schema(size), check_metadata=True):
+                vectors = batch["vector"].flatten().to_numpy().reshape(len(batch), size)
+                return batch["hash"].to_pylist(), vectors
         raise InputError(f"{self._folder}/{name} holds no embeddings that this lrmt reads")
 
     def of(self, texts: Sequence[str]) -> np.ndarray:
         """[text, dimension], for at least one text. No text may be blank."""
-        hashes = [blake2b(text.encode(), digest_size=16).digest() for text in texts]
-        missing = {key: text for key, text in zip(hashes, texts, strict=True) if key not in self._known}
-        keys, vectors = list(missing), {} if self._is_read_only else self._known
-        starts = range(0, len(keys), TEXTS_A_FILE)
-        for start in tqdm(starts, "Embedding", leave=False, delay=5, disable=None) if keys else ():
-            part = keys[start : start + TEXTS_A_FILE]
-            vectors.update(zip(part, self._compute(part, [missing[key] for key in part]), strict=True))
-        rows = [vectors[key] if key in missing else self._known[key] for key in hashes]
-        return np.concatenate(rows).reshape(len(rows), -1)
+        return np.concatenate(self.runs_of(texts))
+
+    def runs_of(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """The same without a copy: stretches of the vectors that lie in order."""
+        hashes, shelf = [blake2b(text.encode(), digest_size=16).digest() for text in texts], self._known
+        missing = {key: text for key, text in zip(hashes, texts, strict=True) if key not in shelf.places}
+        if keys := list(missing):
+            if self._is_read_only:  # a server must not grow with each sentence
+                shelf = _Shelf(list(shelf.blocks), ChainMap({}, shelf.places))
+            for start in tqdm(
+                range(0, len(keys), TEXTS_A_FILE), "Embedding", leave=False, delay=5, disable=None
+            ):
+                part = keys[start : start + TEXTS_A_FILE]
+                shelf.add(part, self._compute(part, [missing[key] for key in part]))
+        return shelf.runs(hashes)
 
     def _compute(self, hashes: list[bytes], texts: list[str]) -> np.ndarray:
         vectors = np.asarray(self._encode(texts), "<f4")
-        size = len(next(iter(self._known.values()), vectors[0]))
+        size = next(iter(self._known.blocks), vectors).shape[1]
         if vectors.shape[1] != size:
             raise InputError(
                 f"the embedding model gives {vectors.shape[1]} numbers for a text, but those in "
@@ -73,9 +101,17 @@ class Embeddings:
             raise InputError("the embedding model gave values that are not numbers")
         vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
         if not self._is_read_only:
-            columns = {"hash": hashes, "vector": [vector.tobytes() for vector in vectors]}
-            self._folder.write_table(f"{fingerprint(texts)}.parquet", pa.table(columns, SCHEMA))
+            self._write(f"{fingerprint(texts)}.arrows", hashes, vectors)
         return vectors
+
+    def _write(self, name: str, hashes: list[bytes], vectors: np.ndarray) -> None:
+        """Not Parquet: vectors hardly compress, and decoding them takes as long as the search."""
+        size, sink = vectors.shape[1], pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, schema := _schema(size)) as file:
+            file.write(
+                pa.record_batch([hashes, pa.FixedSizeListArray.from_arrays(vectors.ravel(), size)], schema)
+            )
+        self._folder.write_bytes(name, sink.getvalue().to_pybytes())
 
     def similarities(self, first: Sequence[str], second: Sequence[str]) -> np.ndarray:
         """The cosine of each pair of texts; 0 where one is blank."""
@@ -90,14 +126,18 @@ class Embeddings:
 
 class Cosine:
     def __init__(self, texts: Sequence[str], embeddings: Embeddings) -> None:
-        self._embeddings, self._vectors = embeddings, embeddings.of(texts)
+        self._embeddings, self._size, runs = embeddings, len(texts), embeddings.runs_of(texts)
+        self._runs = runs if len(runs) * MIN_MEAN_RUN <= len(texts) else [np.concatenate(runs)]
 
     def scores(self, queries: Sequence[str]) -> Iterator[np.ndarray]:
         """For each query, the score of every text. A later query's scores overwrite it."""
         if not queries:
             return
-        vectors, step = self._embeddings.of(queries), max(1, SCORES_AT_ONCE // len(self._vectors))
-        scores = np.empty((min(step, len(queries)), len(self._vectors)), np.float32)
+        vectors, step = self._embeddings.of(queries), max(1, SCORES_AT_ONCE // self._size)
+        scores = np.empty((min(step, len(queries)), self._size), np.float32)
         for start in range(0, len(queries), step):
-            part = vectors[start : start + step]
-            yield from np.matmul(part, self._vectors.T, out=scores[: len(part)])
+            part, at = vectors[start : start + step], 0
+            for run in self._runs:
+                np.matmul(part, run.T, out=scores[: len(part), at : at + len(run)])
+                at += len(run)
+            yield from scores[: len(part)]

@@ -52,7 +52,9 @@ def top(scores: np.ndarray, count: int) -> np.ndarray:
     maxima = np.maximum.reduceat(scores, np.arange(0, len(scores), BLOCK))
     bounds = maxima if count <= len(maxima) else scores
     floor = np.partition(bounds, -min(count, len(bounds)))[-min(count, len(bounds))]  # enough rows reach it
-    rows = np.flatnonzero(scores >= floor)
+    rows = (BLOCK * np.flatnonzero(maxima >= floor)[:, None] + np.arange(BLOCK)).ravel()
+    rows = rows[: np.searchsorted(rows, len(scores))]
+    rows = rows[scores[rows] >= floor]
     is_above = scores[rows] > floor
     rows = np.concatenate([rows[is_above], rows[~is_above][:count]])
     return rows[np.argsort(-scores[rows], kind="stable")[:count]]

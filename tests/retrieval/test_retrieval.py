@@ -2,7 +2,6 @@ import math
 from collections import Counter
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,9 +10,10 @@ from lrmt.corpus.pairs import Pairs
 from lrmt.corpus.read import read_pairs
 from lrmt.errors import InputError, RunError
 from lrmt.languages import resolve_language
+from lrmt.metrics.pieces import pieces
 from lrmt.prompts.templates import Query, Templates
 from lrmt.retrieval.bm25 import Bm25, terms
-from lrmt.retrieval.dense import SCHEMA, Cosine, Embeddings
+from lrmt.retrieval.dense import Cosine, Embeddings
 from lrmt.retrieval.search import nearest, top
 from lrmt.storage import Folder
 from lrmt.sweep.config import load_config
@@ -90,23 +90,26 @@ def test_a_spec_and_a_recipe_without_retrieval_keep_their_json():
     assert "retrieval" not in load_config("quickstart").model_dump()
 
 
-def test_stored_embeddings_are_searched_exactly_across_files_and_blocks(tmp_path, monkeypatch):
+@pytest.mark.parametrize("order", [1, -1])
+def test_stored_embeddings_are_searched_exactly_across_files_and_blocks(tmp_path, monkeypatch, order):
+    monkeypatch.setattr("lrmt.retrieval.dense.MIN_MEAN_RUN", 4)
     monkeypatch.setattr("lrmt.retrieval.dense.TEXTS_A_FILE", 16)
     monkeypatch.setattr("lrmt.retrieval.dense.SCORES_AT_ONCE", 150)
     vectors, texts = np.random.default_rng(0).standard_normal((57, 5)), list(map(str, range(57)))
-    Embeddings(lambda some: vectors[list(map(int, some))], Folder.at(tmp_path)).of(texts[::-1])
+    Embeddings(lambda some: vectors[list(map(int, some))], Folder.at(tmp_path)).of(texts[::order])
     index = Cosine(texts[:50], Embeddings(None, Folder.at(tmp_path)))
     found = nearest(index, Pairs(texts[:50], texts[:50]), texts[50:], 4)
     cosines = vectors[50:] @ vectors[:50].T / np.linalg.norm(vectors[:50], axis=1)
     assert [[int(text) for text, _ in one] for one in found] == np.argsort(-cosines)[:, :4].tolist()
 
 
-@pytest.mark.parametrize("vectors", [None, [], [bytes(8), bytes(4)], [bytes(3)], [b""], [None], [bytes(4)]])
-def test_damaged_embeddings_are_one_line(tmp_path, vectors):
-    folder = Folder.at(tmp_path)
+@pytest.mark.parametrize("damage", ["empty", "cut", "text", "other size"])
+def test_damaged_embeddings_are_one_line(tmp_path, damage):
+    folder, other = Folder.at(tmp_path / "one"), Folder.at(tmp_path / "other")
     Embeddings(lambda _: np.ones((1, 2)), folder).of(["a"])
-    table = pa.table({"hash": [b"x"] * len(vectors or []), "vector": vectors or []}, SCHEMA)
-    folder.write_table("other.parquet", table.drop_columns("vector") if vectors is None else table)
+    Embeddings(lambda _: np.ones((1, 3)), other).of(["b"])
+    whole = other.read_bytes(other.names()[0])
+    folder.write_bytes("x", {"empty": b"", "cut": whole[:-20], "text": b"not Arrow"}.get(damage, whole))
     with pytest.raises(InputError, match="embeddings"):
         Embeddings(None, folder).of(["a"])
 
@@ -128,6 +131,25 @@ def test_embeddings_are_computed_once_and_a_spec_writes_nothing(tmp_path, monkey
     vectors = np.array(list(map(trigram_vector, pairs.sources)))
     cosines = vectors @ trigram_vector(queries[0]) / np.linalg.norm(vectors, axis=1)
     assert found[5][0][0][0] == pairs.sources[cosines.argmax()]
+
+
+def test_a_text_beyond_an_api_s_limit_is_embedded_whole_and_fails_no_other(tmp_path, monkeypatch):
+    long = "The start is polite. " * 20 + "But its end is rude! " * 20
+    texts = ["short", long, *map(str, range(40))]
+    with api_server(monkeypatch) as server:
+        whole = API.embeddings(Folder.at(tmp_path / "whole")).of(texts)
+        server.max_characters = 200
+        cut = API.embeddings(Folder.at(tmp_path / "cut")).of(texts)
+        assert (whole * cut).sum(1) == pytest.approx(1, abs=0.01)
+        server.max_characters = 0
+        with pytest.raises(InputError, match="maximum input length"):
+            API.embeddings(Folder.at(tmp_path / "none")).of(texts)
+
+
+@given(st.text("a .。\n"), st.integers(1, 9))
+def test_pieces_fit_and_lose_nothing(text, limit):
+    parts = pieces(text, lambda part: len(part) <= limit)
+    assert "".join(parts) == text and max(map(len, parts)) <= limit
 
 
 @pytest.mark.parametrize(
