@@ -1,11 +1,14 @@
 """The end of a tone sweep: its scores, winners and report, all derived from its stored measures."""
 
+import codecs
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
+from lrmt.corpus.writers import WRITERS, Job
 from lrmt.metrics.significance import RESAMPLES
 from lrmt.report.board import difference_fields, interval_fields, language_name, languages_of
 from lrmt.report.document import as_yaml
@@ -13,12 +16,13 @@ from lrmt.report.notices import FEW_SENTENCES
 from lrmt.report.page import render, render_page
 from lrmt.report.samples import SENTENCES, Samples, cut
 from lrmt.report.systems import BASELINE, BEST_FORMAT_VERSION, short_model
-from lrmt.report.tables import Column, Row, Table
+from lrmt.report.tables import TABLES, Column, Row, Table
 from lrmt.report.tone_scores import Measured, ToneSystem, choose, describe, read_systems
 from lrmt.runs.folder import BEST, REPORT, SCORES, Run
 
 Systems = Mapping[str, Sequence[ToneSystem]]
 COUNTS = {"copied": "Copied", "wrong_language": "Wrong language", "refused": "Refused", "empty": "Empty"}
+MAX_OFFERED = 10  # systems in a table of outputs; a review takes 12, runs included
 
 
 def finish_tone(run: Run) -> tuple[pa.Table, int, Table, list[str], Table]:
@@ -32,7 +36,8 @@ def finish_tone(run: Run) -> tuple[pa.Table, int, Table, list[str], Table]:
     run.folder.write_json(BEST, _best_json(run, systems))
     incomplete = len({one.cell.id for one in cells if one.measures is None})
     board, warnings = _board(systems), list(_warnings(systems, cells, incomplete))
-    _write_report(run, systems, board, warnings)
+    outputs = [name for entrants in systems.values() if (name := _write_outputs(run, entrants))]
+    _write_report(run, systems, board, warnings, outputs)
     return scores, incomplete, board, warnings, _brief(board)
 
 
@@ -61,11 +66,37 @@ def _best_json(run: Run, systems: Systems) -> dict[str, Any]:
     return {"format_version": BEST_FORMAT_VERSION, "directions": directions}
 
 
+def _ranked(entrants: Sequence[ToneSystem]) -> list[ToneSystem]:
+    winner = choose(entrants)
+    return sorted(
+        entrants, key=lambda one: (one is not winner, not one.can_win, -one.dev.summary.get("score", -1))
+    )
+
+
+def _write_outputs(run: Run, entrants: Sequence[ToneSystem]) -> str | None:
+    """The best systems' translations side by side, under headers that `lrmt review` knows."""
+    columns: dict[str, Any] = {}
+    for system in _ranked(entrants):
+        table = system.reported.measures
+        if table is not None and system.cell.method != BASELINE and len(columns) <= MAX_OFFERED:
+            columns["source"] = table["source"]
+            columns[f"MT: {describe(system.cell, entrants)}"] = table["hypothesis"]
+    if not columns:
+        return None
+    name, outputs, sink = (
+        f"{TABLES}/outputs-{entrants[0].cell.direction}.csv",
+        pa.table(columns),
+        io.BytesIO(),
+    )
+    sink.write(codecs.BOM_UTF8)  # for Excel
+    WRITERS[".csv"](Job(name, iter(outputs.to_batches()), outputs.schema, {}), sink)
+    run.folder.write_bytes(name, sink.getvalue())
+    return name
+
+
 def _rows(entrants: Sequence[ToneSystem]) -> Iterator[Row]:
     winner = choose(entrants)
-    for system in sorted(
-        entrants, key=lambda one: (one is not winner, not one.can_win, -one.dev.summary.get("score", -1))
-    ):
+    for system in _ranked(entrants):
         cell, shown = system.cell, system.reported
         score = shown.score if system.is_complete else None
         behind = score - winner.reported.score if score and winner and system is not winner else None
@@ -217,7 +248,9 @@ def _copro_table(run: Run) -> Table | None:
     )
 
 
-def _write_report(run: Run, systems: Systems, board: Table, warnings: Sequence[str]) -> None:
+def _write_report(
+    run: Run, systems: Systems, board: Table, warnings: Sequence[str], outputs: Sequence[str]
+) -> None:
     manifest, tables = run.manifest(), list(filter(None, [board, _copro_table(run)]))
     for table in tables:
         table.save(run.folder)
@@ -226,6 +259,7 @@ def _write_report(run: Run, systems: Systems, board: Table, warnings: Sequence[s
         manifest=manifest,
         warnings=warnings,
         tables=tables,
+        outputs=outputs,
         samples=list(filter(None, map(_samples, systems.values()))),
         settings={key: as_yaml(manifest.get(key)) for key in ("config", "data", "versions", "hardware")},
     )

@@ -9,6 +9,7 @@ import pytest
 import lrmt
 from lrmt.corpus.read import read_pairs
 from lrmt.ray_runtime import start_ray
+from lrmt.review.sheets import read_sheet
 from lrmt.runs.folder import Run
 from lrmt.sweep.pool import Pool
 from lrmt.sweep.tone.config import Toxicity
@@ -126,6 +127,15 @@ def test_copro_s_prompt_competes_and_the_winner_is_chosen_on_dev(swept):
     assert "FAITHFUL" in result.folder.read_bytes("report.html").decode()
 
 
+def test_the_outputs_make_a_review(swept, tmp_path):
+    file = f"{swept[1].folder}/tables/outputs-singlish-msa.csv"
+    sheet = read_sheet(file, "Singlish", "Malay")
+    assert sheet.roles == ["source", *["machine"] * 10]
+    assert [row[:2] for row in sheet.rows] == [[text, KNOWN[text]] for text in TEST]
+    notes = lrmt.create_review(tmp_path, file, name="p", kind="curation", source="Singlish", target="Malay")
+    assert notes.startswith("5 sentences.")
+
+
 def test_a_copied_folder_translates_reports_and_resumes(swept, embedded_ray, cli, tmp_path, monkeypatch):
     recipe, result, server = swept
     shutil.copytree(result.folder.root, tmp_path / "run")
@@ -161,7 +171,7 @@ def test_a_system_whose_back_translation_failed_cannot_win(swept, embedded_ray, 
     )
     for file in (tmp_path / "run/translations").glob(f"{back.id}-*"):
         file.unlink()
-    monkeypatch.setattr(server, "reply", lambda *_: (400, {"error": {"message": "not now"}}))
+    monkeypatch.setattr(server, "reply", lambda *_: (503, {"error": {"message": "not now"}}))
     again = lrmt.run_sweep(recipe, ["prompts=analysis", "copro=false"], out=tmp_path / "run")
     assert (again.incomplete, [row["k"] for row in again.board.rows if row["is_winner"]]) == (1, [30])
     assert "k=2 (incomplete)" in again.summary()
@@ -171,5 +181,5 @@ def test_a_real_classifier_marks_the_class_that_the_user_names():
     config = Toxicity(
         classifier="distilbert/distilbert-base-uncased-finetuned-sst-2-english", label="NEGATIVE"
     )
-    texts = ["You are a useless idiot.", "What a lovely day!", "awful " * 600]
+    texts = ["You are a useless idiot.", "What a lovely day!", "What a lovely day! " * 110 + "awful " * 600]
     assert ToxicityCheck(config, []).are_toxic(texts, None).tolist() == [True, False, True]

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from lrmt.config import Config, read_recipe, validate
-from lrmt.errors import InputError
 from lrmt.languages import resolve_language
 from lrmt.prompts.prompter import Decoding
 from lrmt.prompts.templates import Templates, as_template
 from lrmt.sweep.axes import Several
 from lrmt.sweep.config import Cluster, GridConfig, Recipe, overridden
+from lrmt.sweep.data_options import DataOptions
 from lrmt.translators.model import Model
 from lrmt.translators.retrieval import DEFAULT_EMBEDDER, MAX_K, Embedder
 from lrmt.translators.weights import Weights
@@ -152,25 +152,15 @@ class ToneConfig(Config):
         )
 
 
-def load_tone_config(
-    recipe: Recipe,
-    overrides: Iterable[str] = (),
-    train: str | None = None,
-    dev: str | None = None,
-    test: str | None = None,
-    source: str | None = None,
-    target: str | None = None,
-    columns: str | None = None,
-) -> ToneConfig:
-    """The recipe, then the data options, then the overrides."""
-    settings, overrides = read_recipe(recipe), list(overrides)
-    if bool(source) != bool(target):
-        raise InputError("give both --source and --target, or neither")
-    paths = {key: str(path) for key, path in (("pool", train), ("dev", dev), ("test", test)) if path}
+def load_tone_config(recipe: Recipe, overrides: Iterable[str] = (), **options: Any) -> ToneConfig:
+    """The recipe, then the `DataOptions`, then the overrides."""
+    settings, overrides, data = read_recipe(recipe), list(overrides), DataOptions(**options)
+    given = {"pool": data.train, "dev": data.dev, "test": data.test}
+    paths = {key: str(path) for key, path in given.items() if path}
     named = {*paths, *(override.partition("=")[0] for override in overrides)}
-    if named & (data_keys := {"pool", "dev", "test"}):
+    if named & given.keys():
         # The packaged sample only shows the path; it must not stand in for what a real run lacks.
-        settings |= {key: None for key in data_keys if str(settings.get(key)).startswith("sample:")}
-    settings |= paths | ({"source": source, "targets": [target]} if source else {})
-    settings |= {"columns" if "," in columns else "column": columns} if columns else {}
+        settings |= {key: None for key in given if str(settings.get(key)).startswith("sample:")}
+    settings |= paths | ({"source": data.source, "targets": [data.target]} if data.source else {})
+    settings |= {"columns" if "," in data.columns else "column": data.columns} if data.columns else {}
     return validate(ToneConfig, overridden(settings, overrides))

@@ -64,6 +64,9 @@ def _direction(
             raise InputError(
                 f"{config.pool} has one {name} sentence, which may not retrieve itself; add more"
             )
+    if shared := len(dev) - len(apart := _others(dev, test, keeps_repeats=True)):
+        dev = apart
+        notes.append(f"{name}: {shared:,} dev sentences are in the test set too, and were left out of dev.")
     spare = _shuffled(_others(pool.sources, [*dev, *test]))
     if not dev and spare:
         dev, spare = spare[: config.dev_sentences], spare[config.dev_sentences :]
@@ -84,8 +87,6 @@ def _direction(
         notes.append(f"{name}: COPRO took dev sentences to practise on, which leaves {len(dev):,}.")
     if config.copro and not (practice and dev):
         raise InputError(f"{name}: COPRO needs sentences that are neither dev nor test ones; give more")
-    if shared := len(dev) - len(_others(dev, test, keeps_repeats=True)):
-        notes.append(f"{name}: {shared:,} dev sentences are in the test set too.")
     splits: dict[Split, list[str]] = {"dev": dev, "test": test}
     sets = [
         EvaluationSet(source, target, split, one, [""] * len(one)) for split, one in splits.items() if one
