@@ -40,7 +40,7 @@ def review(context: click.Context, **options: Any) -> None:
 @click.option("--target", metavar="L", required=True, help="Language of the translations.")
 @click.option("--source-column", metavar="COLUMN", help="Only where no header names the language.")
 @click.option("--candidate", "candidates", metavar="COLUMN", multiple=True, help="Machine translations.")
-@click.option("--reference", metavar="COLUMN", help="Human translations.")
+@click.option("--reference", metavar="COLUMN", help="Human translations. A circle leaves those rows out.")
 @_runs
 @click.option("--guidelines", metavar="TEXT", help="Shown to every volunteer.")
 @click.option("--offensive", is_flag=True, help="Warn volunteers before they see any text.")

@@ -1,5 +1,6 @@
 """Who translates and who evaluates each chunk, and how far it has come (Bhinneka Korpus, 4.2)."""
 
+import heapq
 import random
 from collections import Counter
 from sqlite3 import Row
@@ -42,11 +43,22 @@ def share_out(db: Database, project_id: int) -> None:
             evaluators = {person["id"] for person in active if person["role"] != "translator"}
             if step == "translate" and len(evaluators) == 1:  # or nobody could evaluate their chunks
                 willing = willing - evaluators or willing
-            for chunk in chunks:
-                if waits_for(chunk, step) and (free := willing - barred(db, chunk, step)):
-                    chosen = min(free, key=lambda person: (load[person], random.random()))
-                    load[chosen] += 1
+            least_busy = sorted((load[person], random.random(), person) for person in willing)
+            for chunk in (chunk for chunk in chunks if waits_for(chunk, step)):
+                if chosen := _take_next(least_busy, barred(db, chunk, step)):
                     db.run(f"UPDATE chunks SET {role} = ?, turn = turn + 1 WHERE id = ?", chosen, chunk["id"])
+
+
+def _take_next(least_busy: list[tuple[int, float, int]], passed_over: set[int]) -> int | None:
+    """From a heap of (chunks held, lot, person), who goes back into it with one chunk more."""
+    aside, chosen = [], None
+    while least_busy and chosen is None:
+        load, _, person = heapq.heappop(least_busy)
+        chosen = None if person in passed_over else person
+        aside.append((load + bool(chosen), random.random(), person))
+    for entry in aside:
+        heapq.heappush(least_busy, entry)
+    return chosen
 
 
 def assign(db: Database, chunk_id: int, turn: int, translator: int | None, evaluator: int | None) -> None:

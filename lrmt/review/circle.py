@@ -66,8 +66,12 @@ def hand_in(db: Database, person: Row, chunk_id: int, turn: int) -> None:
     with db.writing():
         open_project(db, person)
         chunk, step = task(db, person, chunk_id)
-        if chunk["step"] != step:
+        if STEPS.index(chunk["step"]) > STEPS.index(step):  # it was sent twice
             return
+        if chunk["step"] != step:
+            raise InputError(
+                "The organiser has sent this chunk back to its translator. Your answers are kept."
+            )
         if (left := queue(to_do(db, chunk_id, step), step)).done < left.total:
             raise InputError(f"{left.total - left.done} are still open. Answer or skip them first.")
         chunks.move(db, chunk_id, turn, STEPS[STEPS.index(step) + 1])

@@ -72,7 +72,12 @@ def create_review(
 
 
 def default_roles(sheet: Sheet, kind: str) -> list[str]:
-    return [role if role == "source" or kind not in CIRCLES else "" for role in sheet.roles]
+    """A circle takes no machine column unasked, and a human one only where it is partly filled."""
+
+    def is_taken(index: int, role: str) -> bool:
+        return role == "source" or (role == "gold" and len({bool(row[index]) for row in sheet.rows}) == 2)
+
+    return [role if kind not in CIRCLES or is_taken(at, role) else "" for at, role in enumerate(sheet.roles)]
 
 
 def create_project(
@@ -132,8 +137,6 @@ def _check_roles(kind: str, sheet: Sheet, roles: list[str], runs: Sequence[Locat
     num_systems = roles.count("machine") + len(runs)
     if roles.count("source") != 1:
         raise InputError(f"Choose one column as the source, from: {', '.join(sheet.header)}.")
-    if kind in CIRCLES and "gold" in roles:
-        raise InputError("A translation circle makes its own references; choose no column for them.")
     if kind not in CIRCLES and not num_systems:
         raise InputError("Choose at least one column of machine translations, or a run to translate with.")
     if num_systems + roles.count("gold") > limits.MAX_SYSTEMS:
@@ -143,11 +146,16 @@ def _check_roles(kind: str, sheet: Sheet, roles: list[str], runs: Sequence[Locat
 def _sentences(settings: Settings, sheet: Sheet, roles: list[str]) -> tuple[list[Sentence], list[str]]:
     left_out, source = Counter(sheet.left_out), roles.index("source")
     origins = {i: (role, sheet.header[i]) for i, role in enumerate(roles) if role in ("machine", "gold")}
+    is_circle, golden = settings.kind in CIRCLES, [i for i, role in enumerate(roles) if role == "gold"]
+    done = {likeness(row[source]) for row in sheet.rows if is_circle and any(row[i] for i in golden)}
+    origins = {i: origin for i, origin in origins.items() if not (is_circle and i in golden)}
     distinct: dict[tuple[str, ...], Sentence] = {}
     for row in sheet.rows:
         cells = tuple(row[index] for index in (source, *origins))
         if not cells[0]:
             left_out["with no source"] += 1
+        elif done and likeness(cells[0]) in done:
+            left_out["translated already"] += 1
         elif max(map(len, cells)) > limits.MAX_TEXT:
             left_out[f"with over {limits.MAX_TEXT:,} characters"] += 1
         elif cells in distinct:
@@ -164,7 +172,8 @@ def _sentences(settings: Settings, sheet: Sheet, roles: list[str]) -> tuple[list
     drawn = f" drawn from {len(found):,} with seed {settings.seed}" if size < len(found) else ""
     notes = [f"{size:,} {'entries' if settings.kind == 'lexicon' else 'sentences'}{drawn}."]
     notes.append(f"Source: {sheet.header[source]}.")
-    for role, label in (("machine", "Machine translations"), ("gold", "References"), ("", "Not used")):
+    human = "Earlier translations" if is_circle else "References"
+    for role, label in (("machine", "Machine translations"), ("gold", human), ("", "Not used")):
         if names := [name for name, given in zip(sheet.header, roles, strict=True) if given == role]:
             notes.append(f"{label}: {', '.join(names)}.")
     if num_empty := sum(not text for _, translations in sentences for text in translations.values()):

@@ -56,3 +56,14 @@ def ratings(db: Database, project_id: int) -> list[Row]:
         "ORDER BY number, kind DESC, system, person",
         project_id,
     )
+
+
+def missing_outputs(db: Database, project_id: int) -> dict[str, int]:
+    """For each machine translator, the sentences that it left empty."""
+    rows = db.all(
+        "SELECT name, (SELECT count(*) FROM items WHERE project = ?1) - count(*) FROM origins "
+        "JOIN candidates c ON c.id = candidate JOIN items ON items.id = item "
+        "WHERE project = ?1 AND kind = 'machine' GROUP BY name",
+        project_id,
+    )
+    return dict(map(tuple, rows))

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from itertools import combinations
 from sqlite3 import Row
 from statistics import fmean, median, stdev
@@ -60,12 +59,32 @@ def jaccard(choices: Iterable[frozenset[int]]) -> float | None:
 
 
 def overlap(one: str, other: str) -> float:
-    """The share of both texts' characters that lie in common substrings."""
-    return 1.0 if one == other else SequenceMatcher(None, one, other, autojunk=False).ratio()
+    """The share of both texts' characters that lie in common substrings: difflib's ratio, but faster."""
+    shared, left = 0, [(one, other)]
+    while left:
+        first, second = left.pop()
+        if common := _longest_common(first, second):
+            shared += len(common)
+            (before, _, after), (above, _, below) = first.partition(common), second.partition(common)
+            left += [(before, above), (after, below)]
+    return 2 * shared / (len(one) + len(other)) if one or other else 1.0
+
+
+def _longest_common(one: str, other: str) -> str:
+    """The earliest in `one`, of several."""
+    best, at = "", 0
+    while (end := at + len(best) + 1) <= len(one) and len(best) < len(other):
+        if one[(middle := (at + end) // 2) : end] not in other:  # nor then is any stretch that holds it
+            at = middle + 1
+        elif one[at:end] in other:
+            best = one[at:end]
+        else:
+            at += 1
+    return best
 
 
 def nearest_overlap(text: str, others: Iterable[str]) -> float:
-    """`overlap` is slow, and never above the Indel similarity, so most texts need no look."""
+    """`overlap` is never above the Indel similarity, so most texts need no look."""
     best = 0.0
     bounds = ((Indel.normalized_similarity(text, other), other) for other in others)
     for bound, other in sorted(bounds, reverse=True):
@@ -132,16 +151,17 @@ def _rating(db: Database, project: Row) -> Iterator[Table]:
         if row["score"]:
             system = f"{row['system']} (gold)" if row["kind"] == "gold" else row["system"]
             by_system[system][row["candidate"]].append(row["score"])
-    systems = []
+    systems, missing = [], rating.missing_outputs(db, project["id"])
     for system, rated in sorted(by_system.items()):
         means, count = [fmean(scores) for scores in rated.values()], len(rated)
         margin = float(stdtrit(count - 1, 0.975)) * stdev(means) / count**0.5 if count > 1 else None
-        systems.append((system, count, fmean(means), margin))
+        systems.append((system, count, fmean(means), margin, missing.get(system)))
     yield Table(
         "Translators",
-        ("Translator", "Rated", "Mean", "±"),
+        ("Translator", "Rated", "Mean", "±", "No output"),
         systems,
-        "Each sentence counts once, with the mean of its ratings. ± is the 95% interval for these raters.",
+        "Each sentence counts once, with the mean of its ratings. ± is the 95% interval for these raters. "
+        "Sentences with no output, as after a refusal, are not in the mean.",
     )
     for kind, title in (
         ("machine", "Raters, on machine translations"),

@@ -3,6 +3,7 @@
 import io
 from sqlite3 import Row
 
+from lrmt.corpus.writers import write_cell
 from lrmt.languages import resolve_language
 from lrmt.review.entries import VERDICTS, Entry, Ticket
 from lrmt.review.wording import WARNING, direction, instructions, is_right_to_left
@@ -27,10 +28,7 @@ def write_workbook(project: Row, chunk: Row, step: str, person_id: int, entries:
         bold = workbook.add_format(style | {"bold": True, "bottom": 1})
 
         def write(sheet: xlsxwriter.worksheet.Worksheet, row: int, column: int, text: str) -> None:
-            if text.startswith("<r>"):  # the library would take it for markup of its own
-                sheet.write_rich_string(row, column, text[0], text[1], text[2:], styles["ltr"])
-            elif text:
-                sheet.write_string(row, column, text, styles[direction(text)])
+            write_cell(sheet, row, column, text, styles[direction(text)])
 
         guide, sheet = (
             workbook.add_worksheet("Read first"),

@@ -77,6 +77,16 @@ def test_double_submits_and_old_pages_do_no_harm(circle):
     assert circle.desk.rows("SELECT step FROM chunks") == [("translate",)]
 
 
+def test_a_chunk_that_was_taken_back_is_not_called_handed_in(circle):
+    circle.translate_all()
+    for number in range(1, 5):
+        circle.save(circle.eko, number, verdict="good")
+    page = circle.eko.get("chunk/1/")
+    circle.chunk().submit("move", step="translate")
+    refused = page.submit("hand_in")
+    assert "sent this chunk back" in refused.error and "Handed in" not in refused.text
+
+
 def test_typed_text_comes_back_with_every_error(circle):
     page = circle.tini.get("chunk/1/1")
     assert page.submit("save", text="x" * 4001, note="dawa").texts("//textarea") == ["x" * 4001, "dawa"]

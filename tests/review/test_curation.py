@@ -1,4 +1,5 @@
 import json
+from difflib import SequenceMatcher
 
 import pytest
 from hypothesis import given, settings
@@ -25,6 +26,11 @@ def test_measures():
     assert jaccard(map(frozenset, [{1, 2}, {1}, {3}])) == pytest.approx(1 / 6)
     assert (jaccard([frozenset(), frozenset()]), jaccard([frozenset({1})])) == (1, None)
     assert (overlap("abcd", "abcd"), overlap("abcd", "abxy"), overlap("ab", "xy")) == (1, 0.5, 0)
+
+
+@given(st.text("ab c", max_size=60), st.text("ab c", max_size=60))
+def test_the_overlap_is_difflib_s(one, other):
+    assert overlap(one, other) == pytest.approx(SequenceMatcher(None, one, other, autojunk=False).ratio())
 
 
 @settings(max_examples=40)
@@ -68,7 +74,7 @@ def test_each_round_keeps_its_rule_and_ends_once(desk, panel, cli):
     )
     desk.organiser.get(project).submit("end_round")
     assert cli("review", "--folder", desk.folder, "export", "p", "--out", out).returncode == 0
-    assert json.loads(out.read_text()) == {"source": SOURCES[0], "target": "papat"}
+    assert json.loads(out.read_text()).items() >= {"source": SOURCES[0], "target": "papat"}.items()
     assert "exists" in cli("review", "export", "p", "--folder", desk.folder, "--out", out).stderr
     report = json.loads(cli("review", "report", "p", "--json", "--folder", desk.folder).stdout)
     pool = {row["Measure"]: row["Value"] for row in report["Pool"]}

@@ -43,6 +43,19 @@ def test_the_command_says_what_it_took_and_what_it_left(cli, tmp_path):
     assert "already" in cli(*command, "--kind", "circle").stderr
 
 
+def test_a_circle_takes_only_what_a_workbook_still_lacks(desk):
+    rows = [[SOURCES[0], ""], [SOURCES[1], ""], [SOURCES[0], "Ako ngkomp."], [SOURCES[2], " "]]
+    project = desk.project("circle", [["Indonesian", "Beaye"], *rows], target="Beaye")
+    assert desk.rows("SELECT source FROM items") == [(SOURCES[1],), (SOURCES[2],)]
+    assert "2 translated already" in desk.organiser.get(project).text
+
+
+def test_a_rating_counts_what_a_translator_left_empty(desk):
+    project = desk.project("rating", [["ind", "mt"], [SOURCES[0], "Aku mangan."], [SOURCES[1], ""]])
+    desk.invite(project, "A")[0].get().follow("Start").submit("rate", score=5)
+    assert lrmt.report_review(desk.folder, "p")[0].rows == [("mt", 1, 5, None, 1)]
+
+
 def test_real_files(data, desk):
     def create(name, file, kind, target, **options):
         return lrmt.create_review(
