@@ -10,7 +10,8 @@ languages: [Javanese, Sundanese]  # the low-resource languages
 partners: [English, Indonesian]   # each is translated to and from these
 directions: both                  # or: into, from
 
-# A path is a file, a URI or a named set. {language} stands for each language's code: jav, sun.
+# A path is a file, two aligned files with a comma between them, a URI or a named set.
+# {language} stands for each language's code (jav, sun), and {partner} for each partner's (eng, ind).
 corpora:
   - label: unsupervised
     kind: monolingual
@@ -28,6 +29,7 @@ corpora:
     reference: Indonesian
     path: synthetic/{language}.parquet
 
+# Or one table with a column for each language, or files such as test.{partner},test.{language}
 test: flores-plus:devtest  # gated; flores200:devtest is open
 dev: flores-plus:dev       # the winner is chosen on this
 dev_sentences: 200
@@ -46,4 +48,4 @@ comet: true            # COMET-22 beside chrF++ and BLEU
 early_stopping: false  # true ends a ladder that has stopped gaining on dev
 
 cluster:
-  device: gpu          # the number and size of the GPUs are read from the cluster
+  device: gpu          # or cpu; the number and size of the GPUs are read from the cluster

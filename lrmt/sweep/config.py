@@ -13,6 +13,7 @@ from lrmt.languages import Language, resolve_language
 from lrmt.prompts.prompter import Decoding
 from lrmt.prompts.templates import CorpusKind, Templates
 from lrmt.sweep.axes import NO_RETRIEVAL, Hint, Retrieval, Several, as_list
+from lrmt.sweep.data_options import DataOptions
 from lrmt.translators.model import Model
 
 Recipe = str | Path | Mapping[str, Any]
@@ -20,7 +21,9 @@ Order = Literal["first", "random"]
 MAX_BUDGET = 1 << 24
 
 
-def corpus_for(path: str, language: Language) -> str:
+def corpus_for(path: str, language: Language, partner: Language | None = None) -> str:
+    if partner:
+        path = path.replace("{partner}", partner.code)
     return anchor(path.replace("{language}", language.code), ".")
 
 
@@ -28,7 +31,7 @@ class Corpus(Config):
     label: str
     kind: CorpusKind = "parallel"
     path: str
-    """A CORPUS, in which `{language}` stands for each language's code."""
+    """A CORPUS, in which `{language}` stands for each language's code, and `{partner}` for `reference`'s."""
     reference: str | None = None
     """The other language of a parallel corpus. Default: the first partner."""
     columns: str | None = None
@@ -183,6 +186,10 @@ class SweepConfig(GridConfig):
             return (language,)
         return resolve_language(corpus.reference or self.partners_of(language)[0]), language
 
+    def path_of(self, corpus: Corpus, language: Language) -> str:
+        *partner, _ = self.sides(corpus, language)
+        return corpus_for(corpus.path, language, *partner)
+
     def arrangements(self) -> list[tuple[Order, range]]:
         """Each ladder's order and repeats: first-k repeats share a ladder, and a random-k repeat is one."""
         alone = [range(repeat, repeat + 1) for repeat in range(self.repeats)]
@@ -197,25 +204,16 @@ def is_tone(recipe: Recipe) -> bool:
     return "sweep" in read_recipe(recipe)
 
 
-def load_config(
-    recipe: Recipe,
-    overrides: Iterable[str] = (),
-    train: str | None = None,
-    dev: str | None = None,
-    test: str | None = None,
-    source: str | None = None,
-    target: str | None = None,
-    columns: str | None = None,
-) -> SweepConfig:
-    """The recipe, then the data options, then the overrides."""
+def load_config(recipe: Recipe, overrides: Iterable[str] = (), **options: Any) -> SweepConfig:
+    """The recipe, then the fields of `DataOptions`, then the overrides."""
+    data = DataOptions(**options)
+    train, test, source, target, columns = data.train, data.test, data.source, data.target, data.columns
     settings = read_recipe(recipe)
     if "method" in settings:
         raise InputError(f"{recipe} is a recipe for `lrmt train`")
     if "sweep" in settings:
         raise InputError(f"{recipe} is a tone sweep; `lrmt sweep {recipe} --plan` gives its size")
-    if bool(source) != bool(target):
-        raise InputError("give both --source and --target, or neither")
-    given = {key: str(value) for key, value in (("dev", dev), ("test", test)) if value}
+    given = {key: str(value) for key, value in (("dev", data.dev), ("test", test)) if value}
     if source and target:
         # The recipe's own corpora stay with their language, on whichever side it is.
         known = {resolve_language(str(code)) for code in as_list(settings.get("languages", []))}

@@ -53,7 +53,7 @@ def _split(
     def read(split: str) -> Pairs | None:
         if (corpus := getattr(config, split)) is None:
             return None
-        path = corpus_for(corpus, language)
+        path = corpus_for(corpus, language, partner)
         if split in config.language_first:
             pairs = read_pairs(path, language, partner, config.columns).reversed()
         else:
@@ -103,7 +103,7 @@ def _training_pairs(config: SweepConfig, partner: Language, language: Language, 
     for corpus, served in config.corpus_languages():
         if served == language and config.sides(corpus, language) == (partner, language):
             batches = stream(
-                corpus_for(corpus.path, language), "parallel", (partner, language), corpus.columns
+                corpus_for(corpus.path, language, partner), "parallel", (partner, language), corpus.columns
             )
             rows = list(
                 islice(chain.from_iterable(batch.to_pylist() for batch in batches), HOLD_OUT_FROM_FIRST)

@@ -13,7 +13,7 @@ from lrmt.languages import Language
 from lrmt.prompts.ladder import Ladder
 from lrmt.prompts.tokenizer import ChatTokenizer
 from lrmt.ray_runtime import on_this_node
-from lrmt.sweep.config import Corpus, Order, SweepConfig, corpus_for
+from lrmt.sweep.config import Corpus, Order, SweepConfig
 from lrmt.sweep.examples import HeldOut, Selection, select
 from lrmt.translators.seen import hashes_of
 
@@ -107,7 +107,7 @@ def readings(
     config: SweepConfig, tokenizers: dict[str, tuple[ChatTokenizer, int]], held_out: Sequence[str]
 ) -> list[Reading]:
     return [
-        Reading(config, corpus, language, corpus_for(corpus.path, language), tokenizers, held_out)
+        Reading(config, corpus, language, config.path_of(corpus, language), tokenizers, held_out)
         for corpus, language in config.corpus_languages()
     ]
 

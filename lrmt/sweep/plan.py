@@ -93,12 +93,15 @@ def _hardware(config: SweepConfig, notes: list[str]) -> Hardware:
 def _set_sizes(config: SweepConfig, notes: list[str]) -> dict[Language, list[tuple[str, int]]]:
     """For each language, the split and size of each of its dev and test sets, at each point of retrieval."""
     languages = list(map(resolve_language, config.languages))
-    needed = (
-        [config.test, config.dev]
-        if config.test and config.dev
-        else [config.test, config.dev, *(c.path for c in config.corpora)]
-    )
-    if all(is_available(corpus_for(path, language)) for path in needed if path for language in languages):
+    needed = [
+        corpus_for(path, language, partner)
+        for path in filter(None, (config.test, config.dev))
+        for language in languages
+        for partner in config.partners_of(language)
+    ]
+    if not (config.test and config.dev):  # one is held out
+        needed += [config.path_of(*served) for served in config.corpus_languages()]
+    if not (absent := next((path for path in needed if not is_available(path)), None)):
         sets = read_evaluation_sets(config).by_language
         return {
             language: [
@@ -112,7 +115,7 @@ def _set_sizes(config: SweepConfig, notes: list[str]) -> dict[Language, list[tup
         }
     test = config.test_sentences or FLORES_SENTENCES
     notes.append(
-        f"The test set is not here yet; assumed are {test:,} test and {config.dev_sentences:,} dev sentences."
+        f"{absent} is not here yet; assumed are {test:,} test and {config.dev_sentences:,} dev sentences."
     )
     return {
         language: [("dev", config.dev_sentences), ("test", test)]

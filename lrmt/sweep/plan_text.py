@@ -35,24 +35,27 @@ def describe(plan: Plan) -> str:
     if hardware.gpus:
         lines += [
             f"Estimate, from arithmetic at H100 speed and not measured: "
-            f"{simulation.slot_seconds / 3600:,.1f} GPU-hours, {simulation.seconds / 3600:,.1f} hours "
+            f"{simulation.slot_seconds / 3600:,.1f} GPU-hours, {_duration(simulation.seconds)} "
             f"on {hardware.gpus} GPUs of {hardware.gpu_gib:.0f} GiB. COMET is extra.",
             f"Estimate for one vLLM job a cell: {plan.job_per_cell_gpu_seconds / 3600:,.1f} GPU-hours.",
         ]
     else:
         lines.append(
             f"Estimate, from arithmetic and not measured: 0 GPU-hours, "
-            f"{simulation.seconds / 60:,.1f} minutes without a GPU."
+            f"{_duration(simulation.seconds)} without a GPU."
         )
     return "\n".join([*lines, *plan.notes])
 
 
+def _duration(seconds: float) -> str:
+    return f"{seconds / 3600:,.1f} hours" if seconds >= 3600 else f"{seconds / 60:.1f} minutes"
+
+
 def _rows(plan: Plan, name: str) -> Iterator[Row]:
-    card = plan.cards[name]
-    for tokens, setup, num_tokens in sorted(
-        ((tokens, *rung) for (model, tokens), rung in plan.rungs.items() if model == name),
-        key=lambda row: row[0],
-    ):
+    """The budgets that are filled, and the longest rung."""
+    card, sizes = plan.cards[name], sorted(tokens for model, tokens in plan.rungs if model == name)
+    for tokens in (size for size in sizes if size in plan.config.budgets or size == sizes[-1]):
+        setup, num_tokens = plan.rungs[name, tokens]
         yield {
             "tokens": tokens,
             "kv_gib": kv_gib(card, num_tokens, setup.dtype) if card and setup.dtype else None,

@@ -99,7 +99,7 @@ def _store(
     spec = HintSpec()
     if hint.dictionary:
         partner = target if source == language else source
-        entries = read_pairs(corpus_for(hint.dictionary, language), partner, language)
+        entries = read_pairs(corpus_for(hint.dictionary, language, partner), partner, language)
         entries, removed = remove_overlap(entries if source == partner else entries.reversed(), *held_out)
         if removed:
             notes.append(f"{removed:,} dictionary entries are dev or test sentences and were removed.")

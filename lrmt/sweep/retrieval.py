@@ -89,7 +89,7 @@ class Retrievals:
         if (corpus.label, language) in self._pools:
             return self._pools[corpus.label, language]
         partner = self.config.sides(corpus, language)[0]
-        pairs = read_pairs(corpus_for(corpus.path, language), partner, language, corpus.columns)
+        pairs = read_pairs(corpus_for(corpus.path, language, partner), partner, language, corpus.columns)
         held_out, name = HeldOut(self._held_out), f"Corpus '{corpus.label}' ({language.name})"
         rows = enumerate(zip(pairs.sources, pairs.targets, strict=True))
         pool = pairs.take(at for at, (one, other) in rows if not held_out.is_in({"a": one, "b": other}))

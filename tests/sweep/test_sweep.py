@@ -224,6 +224,17 @@ def test_the_winner_is_never_chosen_on_test_sentences(tmp_path, shared, kept):
     assert not set(chosen_on.sources) & set(test.sources)
 
 
+def test_each_partner_can_have_files_of_its_own(tmp_path):
+    for code in ("eng", "ind", "jav"):
+        (tmp_path / f"test.{code}").write_text("\n".join(f"{code} {number}" for number in range(3)))
+    overrides = ["partners=eng,ind", f"test={tmp_path}/test.{{partner}},{tmp_path}/test.{{language}}"]
+    sets = [one for one in read_evaluation_sets(load_config("quickstart", overrides)) if one.split == "test"]
+    assert [(one.sources[0], one.references[0]) for one in sets] == [
+        (f"{source} 0", f"{target} 0")
+        for source, target in (("eng", "jav"), ("ind", "jav"), ("jav", "eng"), ("jav", "ind"))
+    ]
+
+
 def test_drafts_come_from_a_translator_that_never_saw_the_test(swept, embedded_ray, tmp_path):
     data = {"train": "sample:train", "source": "ind", "target": "jav"}
     lrmt.train("ibm1", out=tmp_path / "ibm1", **data)
