@@ -1,5 +1,6 @@
 """What the bilingual and the multilingual recipe share: a transformer trained from scratch."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -59,5 +60,15 @@ class ScratchRecipe(ScratchSettings, NeuralRecipe):
         if self.shared_model:
             return super().fit(data, run, name)
         directions = [one for one in self.directions_of(data) if one.test]
-        each = self.model_copy(update={"minutes": self.minutes and self.minutes / len(directions)})
-        return [each.fit_one([one], run, f"{name}/{one.name}") for one in directions]
+        return [
+            self._part(done, len(directions)).fit_one([one], run, f"{name}/{one.name}")
+            for done, one in enumerate(directions)
+        ]
+
+    def _part(self, done: int, count: int) -> Self:
+        """With an equal share of the time, for one of `count` networks that train in turn."""
+        now = time.time()
+        deadline = self.deadline and now + (self.deadline - now) / (count - done)
+        return self.model_copy(
+            update={"minutes": self.minutes and self.minutes / count, "deadline": deadline}
+        )

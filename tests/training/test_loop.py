@@ -151,6 +151,16 @@ def test_a_time_limit_ends_training_and_the_linear_schedule_follows_it(tmp_path,
     assert [point.learning_rate / 3e-3 for point in fitted.history] == pytest.approx(shares)
 
 
+@pytest.mark.parametrize(("deadline", "closing_tokens", "steps"), [(1160, 0, 12), (1160, 2100, 9), (1, 0, 1)])
+def test_a_deadline_leaves_time_for_what_follows(tmp_path, monkeypatch, deadline, closing_tokens, steps):
+    clock = iter([0, *range(105, 1000, 5)])  # a slow first step, and then about 600 tokens in 5 seconds
+    monkeypatch.setattr(session, "time", SimpleNamespace(monotonic=clock.__next__, time=lambda: 1000))
+    settings = {"steps": 1000, "schedule": "linear", "warmup_steps": 2, "eval_steps": 20}
+    fitted = train_here(tmp_path, deadline=deadline, closing_tokens=closing_tokens, **settings)
+    assert (fitted.stopped, fitted.chosen) == ("minutes", [steps])
+    assert steps == 1 or fitted.history[-1].learning_rate < 0.2 * LOOP["learning_rate"]
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_follows_fp32(plain, tmp_path, precision):
     losses = [point.loss for point in train_here(tmp_path, steps=6, precision=precision).history]

@@ -43,9 +43,13 @@ class Session:
         """`feed` gives the examples of each step, from a given one on."""
         state, settings = self.state, self.settings
         steps, self.started = feed(state.steps), time.monotonic() - state.seconds
+        left = settings.deadline - time.time() if settings.deadline else math.inf
+        self.deadline = state.seconds + self.peers.from_first(left)
+        self.warm: tuple[float, int] | None = None
         while not state.stopped:
             rate = self._learning_rate()
             self._step(next(steps), rate)
+            self.warm = self.warm or (state.seconds, state.tokens)
             state.stopped = self._limit_reached()
             is_scored = bool(state.stopped) or state.steps % settings.eval_steps == 0
             if is_scored or state.steps % max(1, settings.eval_steps // POINTS_A_SCORE) == 0:
@@ -66,8 +70,8 @@ class Session:
             return settings.learning_rate * schedule.inverse_sqrt(state.steps, settings.warmup_steps)
         if state.steps <= settings.warmup_steps:
             state.warmup_seconds = state.seconds
-        limit = 60 * (settings.minutes or 0)
-        time_left = (limit - state.seconds) / (limit - state.warmup_seconds) if limit else 1.0
+        span = self._last_second() - state.warmup_seconds
+        time_left = 1 - (state.seconds - state.warmup_seconds) / span if span > 0 else 0.0
         share = schedule.linear(state.steps, settings.warmup_steps, self.job.steps, time_left)
         return settings.learning_rate * share
 
@@ -86,7 +90,15 @@ class Session:
     def _limit_reached(self) -> Stop | None:
         if self.job.steps and self.state.steps >= self.job.steps:
             return "steps"
-        return "minutes" if self.state.seconds >= 60 * (self.settings.minutes or math.inf) else None
+        return "minutes" if self.state.seconds >= self._last_second() else None
+
+    def _last_second(self) -> float:
+        """On the training's own clock. The first step is slow, so it does not count towards the pace."""
+        state, (seconds, tokens) = self.state, self.warm or (self.state.seconds, self.state.tokens)
+        pace = (state.seconds - seconds) / max(state.tokens - tokens, 1)
+        return min(
+            60 * (self.settings.minutes or math.inf), self.deadline - self.settings.closing_tokens * pace
+        )
 
     def _score(self) -> tuple[float | None, float | None]:
         if not self.dev_rows:

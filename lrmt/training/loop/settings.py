@@ -13,6 +13,8 @@ OPERATIONAL = frozenset(
         "micro_batch_tokens",
         "checkpoint_minutes",
         "retries",
+        "deadline",
+        "closing_tokens",
         "device",
         "workers",
         "cpus_per_worker",
@@ -20,7 +22,7 @@ OPERATIONAL = frozenset(
         "strategy",
     }
 )
-"""These change only rounding and dropout's draws, so they may differ when training resumes."""
+"""These say where and until when training runs, so they may differ when it resumes."""
 
 
 class LoopSettings(Config):
@@ -32,6 +34,10 @@ class LoopSettings(Config):
     """The fewest steps that `epochs` comes to."""
     minutes: PositiveFloat | None = None
     """Of training, summed over resumptions. Then it ends with a usable model."""
+    deadline: PositiveFloat | None = None
+    """Unix time by which training and its `closing_tokens` must be over. `lrmt auto` sets both."""
+    closing_tokens: NonNegativeInt = 0
+    """The work after the last step, as the tokens that training gets through in as long."""
 
     batch_tokens: PositiveInt = 4096
     """Source and target tokens in a step, on average, over all workers."""

@@ -21,6 +21,8 @@ PATIENCE = timedelta(hours=1)  # the first worker may be uploading a large check
 def work(job: Job) -> None:
     require_mark(job.folder, job.mark)
     torch.set_flush_denormal(True)  # the moments of rare tokens decay into slow numbers
+    # cuDNN, which torch prefers on recent GPUs, builds a plan for each new shape, and every batch has one.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     torch.set_num_threads(max(job.cpus, 1))
     peers = _join(job.uses_gpus)
     session = Session(job, ray.get(job.dev), peers)
