@@ -6,6 +6,7 @@ from typing import Any
 # Each name loads on first use, so that importing lrmt costs nothing.
 _API = {
     "InputError": "lrmt.errors",
+    "RunError": "lrmt.errors",
     "analyze_lexicon": "lrmt.workbench.lexicon",
     "corpus_statistics": "lrmt.workbench.statistics",
     "filter_corpus": "lrmt.workbench.filtering",
@@ -39,6 +40,10 @@ _API = {
     "translate_nbest": "lrmt.translators.kinds.phrase",
 }
 __all__ = list(_API)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -39,9 +39,7 @@ class Tags:
         new = [language for language in languages if not self.find(language)]
         given = dict.fromkeys(new, related) if isinstance(related, str) else related or {}
         chosen = {resolve_language(language): resolve_language(other) for language, other in given.items()}
-        for language, other in chosen.items():
-            if language not in languages:
-                raise InputError(f"related: {language} is not a language of this training")
+        for other in chosen.values():
             if not self.find(other):
                 raise InputError(f"related: the model has no token for {other}; name a language that it has")
         return {one.code: self.nearest(one, languages) for one in new} | {

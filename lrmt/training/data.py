@@ -103,6 +103,8 @@ class TrainingData:
     """For this direction and for the opposite one. A machine wrote the sources of each."""
     notes: list[str] = field(default_factory=list)
     is_dev_held_out: bool = False
+    is_dev_contested: bool = False
+    """Dev chooses among several methods, so one that tuned its weights on dev would be flattered."""
 
     @property
     def name(self) -> str:

@@ -1,5 +1,6 @@
 """What every training recipe has in common."""
 
+import logging
 import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,12 +9,15 @@ from typing import Any, ClassVar, Self
 
 from lrmt.config import validate
 from lrmt.errors import InputError, suggest
+from lrmt.languages import Language
 from lrmt.runs.folder import Run
 from lrmt.runs.records import Cell, direction_name
 from lrmt.training import methods
 from lrmt.training.data import LOCATIONS, Bitexts, DataRecipe, TrainingData, read_data
 from lrmt.translators.kinds.phrase import StatisticalSpec
-from lrmt.translators.spec import Spec, parse_spec
+from lrmt.translators.spec import Spec, learning_kinds, parse_spec
+
+log = logging.getLogger(__name__)
 
 KIND, MODEL, STUDY = "train", "model", "study"
 
@@ -50,9 +54,15 @@ class TrainingRecipe(DataRecipe):
     uses_gpus: ClassVar[bool] = False
     """Where there are any."""
 
+    notices: ClassVar[tuple[str, ...]] = ()
+    """What every user of the method must know, such as a licence."""
+
     def read(self) -> Bitexts:
         data = read_data(self)
         return Bitexts([data], data.notes)
+
+    def check_languages(self, languages: Sequence[Language]) -> None:
+        """Refuse a setting for a language that the run lacks. A study's trial may have only some of them."""
 
     def resolved(self, earlier: Mapping[str, Any]) -> Self:
         """With whatever depends on the cluster decided, as in the folder's `earlier` config if it has one."""
@@ -80,14 +90,31 @@ class TrainingRecipe(DataRecipe):
         return [key for key in now if key in changed - self.may_change]
 
 
+def tell(run: Run, *notes: str) -> None:
+    """Add notes to the run's report, and log those that are new."""
+    known = run.manifest()["notes"]
+    for note in dict.fromkeys(notes):
+        if note not in known:
+            log.info(note)
+    run.add_notes(*notes)
+
+
 def method_names() -> list[str]:
+    return list(dict.fromkeys([*_own_methods(), *learning_kinds()]))
+
+
+def _own_methods() -> list[str]:
     return [module.name for module in pkgutil.iter_modules(methods.__path__)]
 
 
 def parse_recipe(settings: dict[str, Any], origin: str) -> TrainingRecipe:
+    if (method := settings.get("method")) in _own_methods():
+        return validate(import_module(f"{methods.__name__}.{method}").RECIPE, settings)
     known = method_names()
     if "method" not in settings:
         raise InputError(f"{origin} is not a training recipe: it needs a 'method', one of {', '.join(known)}")
-    if (method := settings["method"]) not in known:
+    if method not in known:
         raise InputError(f"unknown training method '{method}'; {suggest(str(method), known)}")
-    return validate(import_module(f"{methods.__name__}.{method}").RECIPE, settings)
+    from lrmt.training.kind import KindRecipe
+
+    return KindRecipe.of(settings)

@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
+from lrmt.corpus.pairs import Pairs
 from lrmt.runs.folder import Run
 from lrmt.statistical.prepared import Prepared
 from lrmt.statistical.segments import System
 from lrmt.training.data import Bitexts, TrainingData, joined
-from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
+from lrmt.training.recipe import MODEL, Trained, TrainingRecipe, tell
 from lrmt.translators.evaluation import evaluate
 from lrmt.translators.kinds.phrase import StatisticalSpec, StatisticalTranslator
 
@@ -28,17 +30,16 @@ class StatisticalRecipe(TrainingRecipe):
     def fit(self, bitexts: Bitexts, run: Run, name: str = MODEL) -> list[Trained]:
         """The files are named by their content, so they need no folder of their own."""
         (data,) = bitexts.pairs
-        synthetic = data.back_translated[0], data.back_translated[1].reversed()
         notes: list[str] = []
-        monolingual = data.unseen_monolingual(notes, keeps_lines=True)
-        text = Prepared.of(joined(data.train, *synthetic), data.lexicon, monolingual)
+        data = replace(data, monolingual=data.unseen_monolingual(notes, keeps_lines=True))
+        text = prepared(data.train, data)
         systems = tuned = self.systems(text, data)
         if data.is_dev_held_out:
             log.info("Training again with the dev pairs")
-            text = Prepared.of(data.final_train, data.lexicon, monolingual)
+            text = prepared(data.final_train, data)
             systems = self.retrained(text, data, tuned)
-            run.add_notes("The stored model learned the dev pairs last; dev scores are from before that.")
-        run.add_notes(*notes, *text.notes())
+            tell(run, "The stored model learned the dev pairs last; dev scores are from before that.")
+        tell(run, *notes, *text.notes())
         trained = []
         for direction, system, unexposed in zip(bitexts.directions, systems, tuned, strict=True):
             spec = self.spec_class.store(run.folder, system, direction.source, direction.target)
@@ -46,3 +47,9 @@ class StatisticalRecipe(TrainingRecipe):
             evaluate(run, self.method, spec, direction.evaluation_set("dev"), translator)
             trained.append(Trained(self.method, spec, [direction.name]))
         return trained
+
+
+def prepared(pairs: Pairs, data: TrainingData) -> Prepared:
+    """`pairs`, and all that `data` has beside its training pairs."""
+    synthetic = data.back_translated[0], data.back_translated[1].reversed()
+    return Prepared.of(joined(pairs, *synthetic), data.lexicon, data.monolingual)

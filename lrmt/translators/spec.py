@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from lrmt.config import Config, validate
+from lrmt.corpus.pairs import Pairs
 from lrmt.errors import InputError, suggest
 from lrmt.languages import Language
 from lrmt.runs.records import Translation
@@ -26,6 +27,13 @@ class Spec(Config):
     def load(self, folder: Folder) -> Translator:
         raise NotImplementedError
 
+    def learned(self, pairs: Pairs, source: Language, target: Language, folder: Folder, stem: str) -> "Spec":
+        """The spec for one direction, with any files stored in `folder` under names that begin with `stem`.
+
+        A kind that defines this is a method of `lrmt train`.
+        """
+        raise NotImplementedError
+
     def files(self) -> list[str]:
         """The files and directories that `load` reads, so that another run can take a copy."""
         return []
@@ -36,8 +44,20 @@ class Spec(Config):
 
 
 def parse_spec(settings: Any) -> Spec:
-    known = [module.name for module in pkgutil.iter_modules(kinds.__path__)]
+    known = _kinds()
     kind = settings.get("kind") if isinstance(settings, dict) else None
     if kind not in known:
         raise InputError(f"unknown kind of translator '{kind}'; {suggest(str(kind), known)}")
-    return validate(import_module(f"{kinds.__name__}.{kind}").SPEC, settings, f"{kind} translator")
+    return validate(_spec_class(kind), settings, f"{kind} translator")
+
+
+def learning_kinds() -> list[str]:
+    return [kind for kind in _kinds() if _spec_class(kind).learned is not Spec.learned]
+
+
+def _kinds() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(kinds.__path__)]
+
+
+def _spec_class(kind: str) -> type[Spec]:
+    return import_module(f"{kinds.__name__}.{kind}").SPEC

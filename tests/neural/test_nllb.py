@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -149,14 +150,26 @@ def test_conversion_keeps_the_new_tokens_and_the_greedy_output(taught):
         assert done.hypothesis == tokenizer.decode(ids, skip_special_tokens=True) == row.target
 
 
+def test_what_a_killed_conversion_left_is_removed_by_a_later_one(base, tmp_path, monkeypatch):
+    monkeypatch.setenv("LRMT_CACHE", str(cache := tmp_path / "cache"))
+    for name in ("old", "under-way"):
+        (cache / f"converting-{name}" / "model").mkdir(parents=True)
+    os.utime(cache / "converting-old", (0, 0))
+    NeuralSpec.converted(base, Folder.at(tmp_path), "model", {"ind": "ind_Latn"})
+    assert [left.name for left in cache.iterdir()] == ["converting-under-way"]
+
+
 def test_a_target_that_the_model_lacks_is_an_error(base, taught):
     folder, [unknown] = Folder.at(taught[1].parent.parent), resolve_languages("xxx_Latn")
     with pytest.raises(InputError, match="not xxx"):
         NeuralSpec.store(folder, "model", taught[0].tags).load(folder).translate(["Saya"], IND, unknown)
     with pytest.raises(InputError, match="no token for xxx"):
         learner_of(base, related="xxx_Latn")
-    with pytest.raises(InputError, match="jav is not a language of this training"):
-        learner_of(base, related={"jav": "ind"})
+
+
+def test_each_new_language_starts_from_its_own_relative(base):
+    learner = learner_of(base, [], LANGUAGES[:2], related={"bbc": "jav", "nij": "bjn"})
+    assert learner.stand_ins == {"bbc": "jav_Latn"}
 
 
 def test_lora_trains_the_new_rows_and_is_saved_merged(base, tmp_path):

@@ -59,6 +59,7 @@ def test_a_new_language_is_learned_and_reported_beside_zero_shot(cli, embedded_r
     done = cli(*command)
     assert done.returncode == 0, done.stderr
     assert "non-commercial" in done.stderr.splitlines()[0]
+    assert [done.stderr.count(text) for text in ("non-commercial", "bbc_Latn starts from")] == [1, 1]
 
     run = Run.open(tmp_path / "run")
     scores = run.folder.read_table("scores.parquet").to_pylist()
@@ -84,6 +85,11 @@ def test_a_job_that_memory_cannot_hold_is_refused_before_it_starts(cli, corpus, 
     assert done.returncode == 2
     assert re.search(r"needs about .* GB of memory, and this machine has", done.stderr)
     assert not (tmp_path / "run" / "model").exists()
+
+
+def test_a_relative_for_a_language_that_is_not_trained_is_refused(cli, base, corpus):
+    done = cli("train", "nllb", f"model={base}", "related.nij=ind", *corpus)
+    assert (done.returncode, done.stderr) == (2, "lrmt: related: nij is not a language of this training\n")
 
 
 def test_only_the_gpus_that_it_takes_count_as_memory(base, monkeypatch):

@@ -16,7 +16,7 @@ from lrmt.runs.records import Translation
 from lrmt.storage import Folder
 from lrmt.training import systems
 from lrmt.training.loop.settings import LoopSettings
-from lrmt.training.methods import ibm1
+from lrmt.training.methods import ibm1, phrase
 from lrmt.training.recipe import parse_recipe
 from lrmt.training.studies import back_translation
 from lrmt.training.studies.data import StudyData
@@ -109,6 +109,28 @@ def test_each_round_translates_with_the_round_before(given):
     assert sorted(pair.monolingual[1] + pair.train.targets) == sorted(sentences("ban", 70, 370))
 
 
+def test_an_nllb_study_names_a_relative_for_each_language(given):
+    related = "model.method=nllb", "model.related={ban: ind, fur: ita}"
+    assert len(plan("seed-data", given, "sizes=all", "languages=fur", *related)) == 2
+
+
+@pytest.mark.parametrize("model", ["phrase", "ibm1"])
+def test_phrase_is_never_tuned_on_the_dev_pairs_that_compare_it_with_another_method(
+    given, monkeypatch, model
+):
+    words = f"model={model}", "sizes=100", "unused_seed=ban", "back_translation.backward=phrase"
+    trial, tuned_on = plan("back-translation", given, *words)["phrase, 100, eng-ban"], []
+
+    def spy(text, dev, settings):
+        tuned_on.extend(dev.sources if settings.tuning_rounds else ())
+        return []
+
+    monkeypatch.setattr(phrase, "train_phrase", spy)
+    (pair,) = trial.data.pairs
+    trial.recipe.systems(None, pair)
+    assert tuned_on and set(tuned_on) <= set((pair.dev if model == "phrase" else pair.train).sources)
+
+
 def test_monolingual_text_is_filtered(given, tmp_path):
     good = sentences("ban", 1000, 1020)
     strays = [*sentences("eng", 1100, 1103), *sentences("fur", 1100, 1102), good[0]]
@@ -144,6 +166,7 @@ def test_monolingual_text_is_filtered(given, tmp_path):
         ("seed-data", "model=study", "cannot be a study"),
         ("seed-data", "per_trial.9k.steps=1", "no trial is labelled '9k'"),
         ("seed-data", "baselines=false", "has no trial"),
+        ("seed-data", "model.method=nllb model.related.jav=ind", "jav is not a language"),
         ("seed-data", "sizes=[0]", "sizes"),
     ],
 )

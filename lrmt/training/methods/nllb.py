@@ -1,6 +1,5 @@
 """Teaching NLLB a language, with the untrained model's scores beside the result."""
 
-import logging
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import model_validator
 
-from lrmt.languages import Language
+from lrmt.errors import InputError
+from lrmt.languages import Language, resolve_language
 from lrmt.neural.decoding import Decoding
 from lrmt.neural.examples import Row
 from lrmt.neural.nllb import NllbLearner, NllbSettings, prepare
@@ -22,11 +22,9 @@ from lrmt.report.tables import add_table
 from lrmt.runs.folder import Run
 from lrmt.training.data import Bitexts
 from lrmt.training.neural import NeuralRecipe, wanted_gpus
-from lrmt.training.recipe import MODEL, Trained
+from lrmt.training.recipe import MODEL, Trained, tell
 from lrmt.translators.kinds.neural import NeuralSpec, checkpoint_hash
 from lrmt.workbench.characters import commonest_script, script_parts
-
-log = logging.getLogger(__name__)
 
 FINE_TUNING = {
     "epochs": 10,
@@ -48,6 +46,7 @@ class NllbRecipe(NllbSettings, NeuralRecipe):
     """Also score the model as it was before training."""
 
     may_change = NeuralRecipe.may_change | {"model"}  # `revision` tells whether it is the same one
+    notices = (LICENCE,)
 
     @model_validator(mode="before")
     @classmethod
@@ -61,7 +60,6 @@ class NllbRecipe(NllbSettings, NeuralRecipe):
 
     def resolved(self, earlier: Mapping[str, Any]) -> Self:
         """With the commit that the model's name stands for today, or a hash of its files."""
-        log.warning(LICENCE)
         origin = self.origin
         if not origin.is_on_hub:
             origin.config()
@@ -71,6 +69,11 @@ class NllbRecipe(NllbSettings, NeuralRecipe):
         else:
             revision = origin.description().name
         return self.model_copy(update={"revision": revision})
+
+    def check_languages(self, languages: Sequence[Language]) -> None:
+        for language in map(resolve_language, self.related if isinstance(self.related, dict) else ()):
+            if language not in languages:
+                raise InputError(f"related: {language} is not a language of this training")
 
     def learner_for(
         self, rows: Sequence[Row], languages: Sequence[Language]
@@ -85,10 +88,7 @@ class NllbRecipe(NllbSettings, NeuralRecipe):
         learner, rows, _ = self.learner_for(self.rows_of(directions), languages)
         checkpoint = self.origin.checkpoint()
         lengths = _lengths(learner, rows)
-        notes = self._notes(learner, lengths)
-        for note in notes:
-            log.info(note)
-        run.add_notes(LICENCE, *notes)
+        tell(run, *self._notes(learner, lengths))
         if learner.characters:
             add_table(run, "characters", "Characters added to NLLB's vocabulary", _listed(learner.characters))
 

@@ -63,7 +63,13 @@ class _Planner:
             raise InputError("no monolingual text is left for a language that the model translates into")
         if not self.trials:
             raise InputError("the study has no trial; leave baselines on")
-        return list(self.trials.values())
+        trials = list(self.trials.values())
+        has_rivals = len({trial.arm.method for trial in trials}) > 1
+        for trial in trials:
+            trial.recipe.check_languages([one.source for one in self.data.seed.directions])
+            for pair in trial.data.pairs:
+                pair.is_dev_contested = has_rivals
+        return trials
 
     @property
     def _augments(self) -> bool:

@@ -1,5 +1,6 @@
 """A study from its recipe to its report."""
 
+import logging
 import os
 from collections.abc import Sequence
 
@@ -17,6 +18,8 @@ from lrmt.training.studies.settings import StudySettings
 from lrmt.training.studies.trial import Trial
 from lrmt.training.systems import is_trained, require_shared, set_cells
 from lrmt.translators.seen import hashes_of, record_seen
+
+log = logging.getLogger(__name__)
 
 
 def run_study(settings: StudySettings, out: str | os.PathLike[str]) -> RunResult:
@@ -52,7 +55,10 @@ def _start(run: Run, settings: StudySettings, data: StudyData, trials: Sequence[
     config = settings.model_dump(mode="json")
     varied = {key for changed in settings.per_trial.values() for key in changed}
     config["model"] = own.model_dump(mode="json", exclude=varied | set(MultiwayRecipe.model_fields))
-    run.start(KIND, config, data.seed.describe(), data.seed.notes)
+    notes = [*dict.fromkeys(notice for trial in trials for notice in trial.recipe.notices), *data.seed.notes]
+    run.start(KIND, config, data.seed.describe(), notes)
+    for note in notes:
+        log.info(note)
     record_seen(run.folder, hashes_of({text for trial in trials for text in trial.data.learned()}))
 
 

@@ -1,9 +1,12 @@
 """An encoder-decoder model, fine-tuned or trained from scratch, in every direction among its languages."""
 
 import hashlib
+import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -15,6 +18,7 @@ from lrmt.translators.spec import Spec, Translator
 
 FILES = ("config.json", "shared_vocabulary.json", "tokenizer.json", "model.bin")
 """In the order of writing, so the last marks a whole model."""
+ABANDONED_SECONDS = 6 * 3600
 _converting = threading.Lock()  # transformers cannot load two models at once
 
 
@@ -78,6 +82,10 @@ def checkpoint_hash(checkpoint: Path) -> str:
 def _scratch() -> tempfile.TemporaryDirectory[str]:
     """Under the cache, since /tmp may be too small for a model."""
     cache_dir().mkdir(parents=True, exist_ok=True)
+    for left in cache_dir().glob("converting-*"):  # by a process that was killed
+        with suppress(OSError):
+            if time.time() - left.stat().st_mtime > ABANDONED_SECONDS:
+                shutil.rmtree(left)
     return tempfile.TemporaryDirectory(prefix="converting-", dir=cache_dir())
 
 
