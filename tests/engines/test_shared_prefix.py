@@ -187,7 +187,7 @@ def test_the_paths_that_a_gpu_takes_agree_with_the_cpu_kernels():
     module, x, other = torch.nn.Linear(16, 8).requires_grad_(False), query[0, 0], torch.randn(5, 8)
     fused, plain = kernels.Linear(module), kernels.Linear(module)
     plain.is_packed, plain.weight = False, module.weight
-    for after in ((), ("mul", other), ("add", other)):
+    for after in ((), (other, "mul"), (other, "add")):
         torch.testing.assert_close(plain(x, *after), fused(x, *after))
 
 

@@ -8,16 +8,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from lrmt.engines.shared_prefix.cache import Segment, Tails
+from lrmt.engines.shared_prefix.cache import KVCache, Segment, Tails
 from lrmt.engines.shared_prefix.dual_chunk import DualChunk
-from lrmt.engines.shared_prefix.kernels import MASKED, attend, attend_to_shared, merge
+from lrmt.engines.shared_prefix.kernels import MASKED, attend, attend_to_shared, merge, rotate
 
 Queries = Mapping[int, Tensor]
 """The queries, rotated for keys 0, 1 or 2 chunks back."""
 Attended = tuple[Tensor, Tensor]
+Rotary = Callable[[Tensor], Sequence[Tensor]]
+"""From positions to their cosines and sines, each [tokens, 1, head size]."""
+NewColumns = tuple[KVCache, np.ndarray, np.ndarray]
+"""Where a pass writes: a cache, and for each of its rows the first column and how many."""
 
 
 class SegmentPiece:
@@ -27,8 +32,13 @@ class SegmentPiece:
 
     def __init__(self, segment: Segment, num_tokens: int) -> None:
         self.shared = segment
-        self.columns = slice(len(segment.ids), len(segment.ids) + num_tokens)
+        self.first_own = len(segment.ids)
+        self.columns = slice(self.first_own, self.first_own + num_tokens)
+        self.stop = segment.stop + num_tokens
         self.positions = torch.arange(num_tokens, device=segment.cache.layers[0].device) + segment.stop
+
+    def new_columns(self) -> NewColumns:
+        return self.shared.cache, np.array([self.first_own]), np.array([len(self.positions)])
 
     def store(self, layer: int, keys: Tensor, values: Tensor) -> None:
         cache = self.shared.cache.layers[layer]
@@ -46,13 +56,14 @@ class SegmentPiece:
 class _TailPass:
     """What prefilling and decoding tails have in common."""
 
+    first_own = 0
+
     def __init__(self, tails: Tails, chunks: DualChunk, dtype: torch.dtype, is_prefill: bool) -> None:
-        tails.grow()
-        self.tails, self.shared = tails, tails.shared
+        self.tails, self.shared, self.stop = tails, tails.shared, tails.shared.stop + tails.width
         self.key_positions, self.is_token = tails.layout()
-        query_positions = self.key_positions if is_prefill else self.key_positions[:, -1:]
+        query_positions = self.key_positions if is_prefill else self.shared.stop - 1 + tails.lengths[:, None]
         is_visible = self.is_token[:, None, :]
-        if self.shared.stop // chunks.period == (self.shared.stop + tails.width - 1) // chunks.period:
+        if self.shared.stop // chunks.period == (self.stop - 1) // chunks.period:
             # Padding follows the prompts, so in a prefill causality alone hides it.
             visible = {0: None if is_prefill else is_visible}
         else:
@@ -86,6 +97,10 @@ class TailPrefill(_TailPass):
         # Padding repeats a real token: whatever is masked must still be finite.
         self.padded = self.is_token.flatten().cumsum(0) - 1
 
+    def new_columns(self) -> NewColumns:
+        lengths = self.tails.lengths.numpy()
+        return self.tails.cache, np.zeros_like(lengths), lengths
+
     def store(self, layer: int, keys: Tensor, values: Tensor) -> None:
         cache = self.tails.cache.layers[layer][:, :, :, : self.tails.width]
         for kind, packed in enumerate((keys, values)):
@@ -108,12 +123,17 @@ class TailPrefill(_TailPass):
 
 class TailDecode(_TailPass):
     def __init__(self, tails: Tails, chunks: DualChunk, dtype: torch.dtype) -> None:
+        tails.grow()
         super().__init__(tails, chunks, dtype, is_prefill=False)
-        self.positions = self.key_positions[:, -1]
+        self.rows, self.columns = torch.arange(len(tails), device=tails.lengths.device), tails.lengths - 1
+        self.positions = self.shared.stop + self.columns
+
+    def new_columns(self) -> NewColumns:
+        return self.tails.cache, self.columns.numpy(), np.ones(len(self.columns), np.int64)
 
     def store(self, layer: int, keys: Tensor, values: Tensor) -> None:
-        column = self.tails.cache.layers[layer][:, :, :, self.tails.width - 1]
-        column[0], column[1] = keys, values
+        cache = self.tails.cache.layers[layer]
+        cache[0][self.rows, :, self.columns], cache[1][self.rows, :, self.columns] = keys, values
 
     def attend(self, layer: int, queries: Queries) -> Attended:
         output, lse = self._attend(layer, queries, lambda query: query.transpose(0, 1))
@@ -136,8 +156,9 @@ class _SharedSpan:
 class Attention:
     """The plan of one pass, made once and used by every layer."""
 
-    def __init__(self, parts: Sequence[Part], chunks: DualChunk) -> None:
+    def __init__(self, parts: Sequence[Part], chunks: DualChunk, rotary: Rotary) -> None:
         self.positions = torch.cat([part.positions for part in parts])
+        self.num_heads = parts[0].shared.cache.layers[0].shape[2]
         self.parts, start = [], 0
         for part in parts:
             self.parts.append((part, slice(start, start := start + len(part.positions))))
@@ -145,7 +166,7 @@ class Attention:
         used = {span.chunks_back for span in self.spans} | {
             back for part in parts for back in part.chunks_back
         }
-        self.rotary_positions = {back: chunks.rotary_positions(self.positions, back) for back in used}
+        self.angles = {back: rotary(chunks.rotary_positions(self.positions, back)) for back in used}
 
     def _plan_spans(self, chunks: DualChunk) -> list[_SharedSpan]:
         runs: list[tuple[Segment, slice]] = []
@@ -169,12 +190,15 @@ class Attention:
         return spans
 
     def store(self, layer: int, keys: Tensor, values: Tensor) -> None:
-        """Keep the new keys and values, each [tokens, KV heads, head size]."""
+        """Rotate the new keys, and keep them and the values, each [tokens, KV heads, head size]."""
+        keys = rotate(keys, *self.angles[0])
         for part, tokens in self.parts:
             part.store(layer, keys[tokens], values[tokens])
 
-    def __call__(self, layer: int, queries: Queries) -> Tensor:
-        """The attention output [tokens, all heads side by side]."""
+    def __call__(self, layer: int, unrotated: Tensor) -> Tensor:
+        """From queries [tokens, heads, head size] to the output [tokens, all heads side by side]."""
+        grouped = unrotated.unflatten(1, (self.num_heads, -1)).transpose(0, 1)
+        queries = {back: rotate(grouped, *angle) for back, angle in self.angles.items()}
         num_heads, num_tokens, group, head_size = queries[0].shape
         result = queries[0].new_empty(num_tokens, num_heads, group, head_size)
         output = result.transpose(0, 1)

@@ -24,8 +24,9 @@ class KVCache:
 
     def __init__(self, shape: CacheShape, num_rows: int, num_columns: int = 0) -> None:
         size = (2, num_rows, shape.num_heads, num_columns, shape.head_size)
+        # Zeros, since whatever is masked must still be finite.
         self.layers = [
-            torch.empty(size, dtype=shape.dtype, device=shape.device) for _ in range(shape.num_layers)
+            torch.zeros(size, dtype=shape.dtype, device=shape.device) for _ in range(shape.num_layers)
         ]
 
     @property
@@ -36,7 +37,7 @@ class KVCache:
         """Keep `rows` and the first `keep` columns. A layer at a time, so the cache never exists twice."""
         for index, old in enumerate(self.layers):
             kept = old[:, rows, :, :keep]
-            new = old.new_empty((*kept.shape[:3], num_columns, kept.shape[4]))
+            new = old.new_zeros((*kept.shape[:3], num_columns, kept.shape[4]))
             new[:, :, :, :keep] = kept
             self.layers[index] = new
 
@@ -74,36 +75,29 @@ class Segment:
 
 
 class Tails:
-    """The own tokens of sequences that start together after `shared`, a row each.
-
-    Prompts begin in column 0 and all outputs in the column after the longest prompt, so that a decoding
-    step writes one column. The gap between is masked; tails of like length keep it small.
-    """
+    """The own tokens of sequences that start together after `shared`, a row each, from column 0."""
 
     SPARE_COLUMNS = 64
 
     def __init__(self, shape: CacheShape, shared: Segment, lengths: list[int]) -> None:
         self.shared = shared
         self.lengths = torch.tensor(lengths, device=shape.device)
-        self.prompt_width = max(lengths)
-        self.width = 0
-        self.cache = KVCache(shape, len(lengths), self.prompt_width + self.SPARE_COLUMNS)
+        self.width = max(lengths)
+        self.cache = KVCache(shape, len(lengths), self.width + self.SPARE_COLUMNS)
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def grow(self) -> None:
-        """Add the columns that the next pass writes: all of the prompts, then one at a time."""
+        """Add the token that the next decoding step writes."""
         if self.width == self.cache.capacity:
-            self.cache.resize(2 * self.width - self.prompt_width, keep=self.width)
-        self.width = max(self.width + 1, self.prompt_width)
+            self.cache.resize(self.width + max(self.width // 2, self.SPARE_COLUMNS), keep=self.width)
+        self.width, self.lengths = self.width + 1, self.lengths + 1
 
     def layout(self) -> tuple[Tensor, Tensor]:
         """Each place's position in the whole prompt, and whether it holds a token: both [rows, width]."""
         columns = torch.arange(self.width, device=self.lengths.device)
-        lengths, is_output = self.lengths[:, None], columns >= self.prompt_width
-        positions = self.shared.stop + columns - is_output * (self.prompt_width - lengths)
-        return positions, is_output | (columns < lengths)
+        return (self.shared.stop + columns).expand(len(self), -1), columns < self.lengths[:, None]
 
     def repeat_rows(self, rows: list[int]) -> None:
         index = torch.tensor(rows, device=self.lengths.device)

@@ -1,73 +1,77 @@
 """The forward pass of a Llama-style model over packed tokens, on the modules that transformers loaded."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from lrmt.engines.shared_prefix.attention import Attention
+from lrmt.engines.shared_prefix import kernels
+from lrmt.engines.shared_prefix.attention import Attention, Part
 from lrmt.engines.shared_prefix.cache import CacheShape
-from lrmt.engines.shared_prefix.kernels import Linear, rms_norm, rotate
-
-
-def _norm(module: Any, x: Tensor) -> Tensor:
-    return x if module is None else rms_norm(x, module.weight, module.variance_epsilon)
+from lrmt.engines.shared_prefix.dual_chunk import DualChunk
 
 
 class _Layer:
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: Any, ops: Any) -> None:
         attention, mlp = layer.self_attn, layer.mlp
         self.input_norm, self.mlp_norm = layer.input_layernorm, layer.post_attention_layernorm
         self.query_norm, self.key_norm = (
             getattr(attention, "q_norm", None),
             getattr(attention, "k_norm", None),
         )
-        self.qkv = Linear(attention.q_proj, attention.k_proj, attention.v_proj)
-        self.output = Linear(attention.o_proj)
-        self.gate, self.up, self.down = Linear(mlp.gate_proj), Linear(mlp.up_proj), Linear(mlp.down_proj)
-
-    def finish(self, hidden: Tensor, attended: Tensor) -> Tensor:
-        hidden = self.output(attended, "add", hidden)
-        normed = _norm(self.mlp_norm, hidden)
-        gate = F.silu(self.gate(normed), inplace=True)  # oneDNN's fused form is a third slower with AVX2
-        return self.down(self.up(normed, "mul", gate), "add", hidden)
+        self.qkv = ops.Linear(attention.q_proj, attention.k_proj, attention.v_proj)
+        self.output = ops.Linear(attention.o_proj)
+        self.up, self.down = ops.GatedLinear(mlp.gate_proj, mlp.up_proj), ops.Linear(mlp.down_proj)
 
 
 class Decoder:
     @torch.inference_mode()
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, chunks: DualChunk) -> None:
         """Takes `model` apart layer by layer, so that its weights never exist twice."""
         body, config = model.model, model.config
         self.embed, self.rotary, self.final_norm = body.embed_tokens, body.rotary_emb, body.norm
+        self.chunks = chunks
         self.scale: float = body.layers[0].self_attn.scaling
         head_size = body.layers[0].self_attn.head_dim
         self.shape = CacheShape(
             len(body.layers), config.num_key_value_heads, head_size, model.dtype, model.device
         )
-        self.head = Linear(model.lm_head)
+        self.ops: Any = kernels
+        self.plain_attention = Attention
+        if kernels.can_fuse(model):
+            from lrmt.engines.shared_prefix.fused import projection
+            from lrmt.engines.shared_prefix.fused.attention import FusedAttention
+
+            self.ops, self.plain_attention = projection, FusedAttention
+        self.head = self.ops.Linear(model.lm_head)
         self.layers = []
         while len(body.layers):
-            self.layers.append(_Layer(body.layers.pop(0)))
+            self.layers.append(_Layer(body.layers.pop(0), self.ops))
 
-    def __call__(self, tokens: Tensor, attention: Attention, wanted: Tensor | slice | None) -> Tensor | None:
+    def __call__(self, tokens: Tensor, parts: Sequence[Part], wanted: Tensor | slice | None) -> Tensor | None:
         """Store the keys and values of `tokens`, and return the logits after the `wanted` ones."""
         hidden = self.embed(tokens)
-        angles = {
-            back: [angle[0, :, None] for angle in self.rotary(hidden, positions[None])]
-            for back, positions in attention.rotary_positions.items()
-        }
+
+        def rotary(positions: Tensor) -> list[Tensor]:
+            return [angle[0, :, None] for angle in self.rotary(hidden, positions[None])]
+
+        is_plain = all(part.stop <= self.chunks.period and part.shared.scale == self.scale for part in parts)
+        attention = (self.plain_attention if is_plain else Attention)(parts, self.chunks, rotary)
         num_heads = self.shape.num_heads
         for index, layer in enumerate(self.layers):
-            heads = layer.qkv(_norm(layer.input_norm, hidden)).unflatten(1, (-1, self.shape.head_size))
+            heads = layer.qkv(self._norm(layer.input_norm, hidden)).unflatten(1, (-1, self.shape.head_size))
             query, key, value = heads.tensor_split((-2 * num_heads, -num_heads), dim=1)
-            attention.store(index, rotate(_norm(layer.key_norm, key), *angles[0]), value)
+            attention.store(index, self._norm(layer.key_norm, key), value)
             is_last = layer is self.layers[-1]
             if is_last and wanted is None:
                 return None
-            query = _norm(layer.query_norm, query).unflatten(1, (num_heads, -1)).transpose(0, 1)
-            attended = attention(index, {back: rotate(query, *angle) for back, angle in angles.items()})
-            hidden = (
-                layer.finish(hidden[wanted], attended[wanted]) if is_last else layer.finish(hidden, attended)
-            )
-        return self.head(_norm(self.final_norm, hidden))
+            attended = attention(index, self._norm(layer.query_norm, query))
+            if is_last:
+                hidden, attended = hidden[wanted], attended[wanted]
+            hidden = layer.output(attended, hidden)
+            hidden = layer.down(layer.up(self._norm(layer.mlp_norm, hidden)), hidden)
+        return self.head(self._norm(self.final_norm, hidden))
+
+    def _norm(self, module: Any, x: Tensor) -> Tensor:
+        return x if module is None else self.ops.rms_norm(x, module.weight, module.variance_epsilon)

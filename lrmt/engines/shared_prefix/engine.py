@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from lrmt.engines.base import Completion, Engine, Prefix, Request, TokenIds, common_length, refuse_overlong
-from lrmt.engines.shared_prefix.attention import Attention, SegmentPiece, TailDecode, TailPrefill
+from lrmt.engines.shared_prefix.attention import SegmentPiece, TailDecode, TailPrefill
 from lrmt.engines.shared_prefix.cache import KVCache, Segment, Tails
 from lrmt.engines.shared_prefix.decoder import Decoder
 from lrmt.engines.shared_prefix.dual_chunk import DualChunk
@@ -47,8 +47,8 @@ class SharedPrefixEngine(Engine):
         max_prefixes: int = 1,
     ) -> None:
         """`model` is a transformers causal language model, which the engine takes apart."""
-        self.decoder = Decoder(model)
         self.stop_ids, self.window, self.chunks = frozenset(stop_ids), window, chunks or DualChunk()
+        self.decoder = Decoder(model, self.chunks)
         self.max_batch, self.max_prefixes = max_batch, max_prefixes
         # A CPU wants its working set in cache; a GPU wants few, large launches.
         is_cuda = self.decoder.shape.device.type == "cuda"
@@ -122,8 +122,7 @@ class SharedPrefixEngine(Engine):
         while (done := len(segment.ids)) < len(ids):
             room_in_chunk = self.chunks.period - segment.stop % self.chunks.period
             piece = ids[done : done + min(self.prefill_tokens, room_in_chunk)]
-            attention = Attention([SegmentPiece(segment, len(piece))], self.chunks)
-            self.decoder(self._tensor(piece.tolist()), attention, None)
+            self.decoder(self._tensor(piece.tolist()), [SegmentPiece(segment, len(piece))], None)
             segment.ids = ids[: done + len(piece)]
             self._num_computed += len(piece)
 
@@ -153,9 +152,9 @@ class SharedPrefixEngine(Engine):
             prompts.setdefault(request.tail, len(prompts))
             requests.append(request)
         tails = Tails(self.decoder.shape, shared, [len(prompt) - skip for prompt in prompts])
-        attention = Attention([TailPrefill(tails, self.chunks, self.decoder.shape.dtype)], self.chunks)
+        part = TailPrefill(tails, self.chunks, self.decoder.shape.dtype)
         tokens = self._tensor([token for prompt in prompts for token in prompt[skip:]])
-        logits = self.decoder(tokens, attention, tails.lengths.cumsum(0) - 1)
+        logits = self.decoder(tokens, [part], tails.lengths.cumsum(0) - 1)
         assert logits is not None
         if len(prompts) < len(requests):
             rows = [prompts[request.tail] for request in requests]
@@ -178,7 +177,7 @@ class SharedPrefixEngine(Engine):
         self._running.sort(key=lambda cohort: [id(segment) for segment in cohort.tails.shared.lineage()])
         parts = [TailDecode(cohort.tails, self.chunks, self.decoder.shape.dtype) for cohort in self._running]
         tokens = [generation.token_ids[-1] for cohort in self._running for generation in cohort.generations]
-        logits = self.decoder(self._tensor(tokens), Attention(parts, self.chunks), slice(None))
+        logits = self.decoder(self._tensor(tokens), parts, slice(None))
         assert logits is not None
         return self._advance(self._running, logits)
 

@@ -1,7 +1,8 @@
 """The fastest form on each device of the few operations that the engine spends its time in."""
 
 import math
-from typing import Literal
+import sys
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,17 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def can_fuse(model: Any) -> bool:
+    """Whether the kernels of `fused` take this model's shape, and have their instructions here."""
+    config, attention = model.config, model.model.layers[0].self_attn
+    return (
+        (model.device.type, model.dtype, sys.platform) == ("cpu", torch.bfloat16, "linux")
+        and has_fast_bfloat16(model.device)
+        and attention.head_dim in (64, 128)
+        and config.hidden_size % 64 == config.intermediate_size % 32 == 0
+    )
 
 
 class Linear:
@@ -31,7 +43,7 @@ class Linear:
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, 256) if self.is_packed else weight
         self.bias = bias
 
-    def __call__(self, x: Tensor, then: Literal["mul", "add"] = "add", other: Tensor | None = None) -> Tensor:
+    def __call__(self, x: Tensor, other: Tensor | None = None, then: Literal["mul", "add"] = "add") -> Tensor:
         wide = x.to(self.weight.dtype)
         if not self.is_packed:
             y = F.linear(wide, self.weight, self.bias)
@@ -43,6 +55,17 @@ class Linear:
                 wide, other.to(wide.dtype), self.weight, self.bias, then
             )
         return y.to(x.dtype)
+
+
+class GatedLinear:
+    """SiLU of one projection times another."""
+
+    def __init__(self, gate: torch.nn.Linear, up: torch.nn.Linear) -> None:
+        self.gate, self.up = Linear(gate), Linear(up)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        gate = F.silu(self.gate(x), inplace=True)  # oneDNN's fused form is a third slower with AVX2
+        return self.up(x, gate, "mul")
 
 
 def rms_norm(x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
