@@ -4,7 +4,7 @@ The model has Qwen2.5-7B's shape and random weights, and the prefix's KV cache i
 sides would prefill it alike. The peer is the same engine but for one call: when decoding, each sequence
 reads the prefix for itself, as under prefix caching. Tails and 48 output tokens are timed.
 
-It needs only torch and transformers. Without a GPU it runs a shrunken shape.
+It needs only torch and transformers. Without a GPU it runs a shrunken shape in float32.
 """
 
 import argparse
@@ -87,7 +87,7 @@ def main() -> None:
         "--powers", type=int, nargs="+", default=[13, 15, 17, 18, 19, 20] if is_gpu else [11, 13, 15, 16]
     )
     options = parser.parse_args()
-    dtype = torch.bfloat16 if kernels.has_fast_bfloat16(device) else torch.float32
+    dtype = torch.bfloat16 if is_gpu and kernels.has_fast_bfloat16(device) else torch.float32
     config = Qwen2Config(**dict(zip(SHAPE, QWEN if is_gpu else SHRUNKEN, strict=True)))
     with device:
         model = AutoModelForCausalLM.from_config(config, dtype=dtype).eval().requires_grad_(False)

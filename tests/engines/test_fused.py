@@ -7,12 +7,13 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from lrmt.engines.shared_prefix import kernels
+from lrmt.engines.shared_prefix import operations
 from lrmt.engines.shared_prefix.attention import Attention, SegmentPiece, TailDecode, TailPrefill
 from lrmt.engines.shared_prefix.cache import CacheShape, KVCache, Segment, Tails
 from lrmt.engines.shared_prefix.dual_chunk import DualChunk
 from lrmt.engines.shared_prefix.fused import projection
 from lrmt.engines.shared_prefix.fused.attention import FusedAttention
+from lrmt.engines.shared_prefix.fused.norm import rms_norm
 from tests.engines.test_shared_prefix import engine_for, ids, prefix_of, requests_for
 from tests.tiny_models import tiny_model
 
@@ -49,8 +50,8 @@ def test_projections_equal_torch(seed, threads):
 
     assert_close(projection.Linear(first)(x, residual), exact(first) + residual)
     assert_close(projection.Linear(first, odd)(x), torch.cat([exact(first), exact(odd)], 1))
-    assert_close(projection.GatedLinear(first, second)(x), F.silu(exact(first)) * exact(second))
-    assert_close(projection.rms_norm(x, weight, 0.1), F.rms_norm(x.float(), [inputs], weight.float(), 0.1))
+    assert_close(projection.Linear(first, second, is_gated=True)(x), F.silu(exact(first)) * exact(second))
+    assert_close(rms_norm(x, weight, 0.1), F.rms_norm(x.float(), [inputs], weight.float(), 0.1))
 
 
 @torch.inference_mode()
@@ -59,7 +60,7 @@ def test_a_gate_far_from_zero_opens_or_shuts():
     gate.weight.copy_(torch.eye(32))
     up.weight.copy_(torch.eye(32))
     x = torch.tensor([[-3000.0, -100, -20, 0, 20, 100, 128, 3000] * 4]).bfloat16()
-    assert_close(projection.GatedLinear(gate, up)(x), F.silu(x.float()) * x)
+    assert_close(projection.Linear(gate, up, is_gated=True)(x), F.silu(x.float()) * x)
 
 
 def passes(seed, dtype, attention_class):
@@ -107,11 +108,11 @@ def test_attention_equals_torch_in_float32(seed, threads):
 @pytest.mark.parametrize(("architecture", "head_size"), [("llama", 64), ("qwen2", 64), ("qwen3", 128)])
 @pytest.mark.parametrize("chunks", [None, DualChunk(72, 8)])
 def test_an_engine_on_these_kernels_mostly_agrees_with_float32(architecture, head_size, chunks, monkeypatch):
-    monkeypatch.setattr(kernels, "has_fast_bfloat16", lambda device: True)
+    monkeypatch.setattr(operations, "cpu_gains_from_fusing", lambda: True)
     model = tiny_model(architecture, head_dim=head_size).bfloat16()
     requests = requests_for(prefix_of(*ids(50, 1)), 40, stem=ids(5, 9), max_tokens=2, ignore_eos=True)
     engine = engine_for(model, chunks=chunks)
-    assert engine.decoder.plain_attention is FusedAttention
+    assert engine.decoder.ops.attention is FusedAttention
     pairs = zip(
         engine.generate(requests), engine_for(model.float(), chunks=chunks).generate(requests), strict=True
     )

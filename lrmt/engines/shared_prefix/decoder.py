@@ -6,23 +6,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lrmt.engines.shared_prefix import kernels
 from lrmt.engines.shared_prefix.attention import Attention, Part
 from lrmt.engines.shared_prefix.cache import CacheShape
 from lrmt.engines.shared_prefix.dual_chunk import DualChunk
+from lrmt.engines.shared_prefix.operations import Operations, choose_operations
 
 
 class _Layer:
-    def __init__(self, layer: Any, ops: Any) -> None:
+    def __init__(self, layer: Any, ops: Operations) -> None:
         attention, mlp = layer.self_attn, layer.mlp
         self.input_norm, self.mlp_norm = layer.input_layernorm, layer.post_attention_layernorm
         self.query_norm, self.key_norm = (
             getattr(attention, "q_norm", None),
             getattr(attention, "k_norm", None),
         )
-        self.qkv = ops.Linear(attention.q_proj, attention.k_proj, attention.v_proj)
-        self.output = ops.Linear(attention.o_proj)
-        self.up, self.down = ops.GatedLinear(mlp.gate_proj, mlp.up_proj), ops.Linear(mlp.down_proj)
+        self.qkv = ops.linear(attention.q_proj, attention.k_proj, attention.v_proj)
+        self.output = ops.linear(attention.o_proj)
+        self.up, self.down = ops.gated_linear(mlp.gate_proj, mlp.up_proj), ops.linear(mlp.down_proj)
 
 
 class Decoder:
@@ -37,14 +37,8 @@ class Decoder:
         self.shape = CacheShape(
             len(body.layers), config.num_key_value_heads, head_size, model.dtype, model.device
         )
-        self.ops: Any = kernels
-        self.plain_attention = Attention
-        if kernels.can_fuse(model):
-            from lrmt.engines.shared_prefix.fused import projection
-            from lrmt.engines.shared_prefix.fused.attention import FusedAttention
-
-            self.ops, self.plain_attention = projection, FusedAttention
-        self.head = self.ops.Linear(model.lm_head)
+        self.ops = choose_operations(model)
+        self.head = self.ops.linear(model.lm_head)
         self.layers = []
         while len(body.layers):
             self.layers.append(_Layer(body.layers.pop(0), self.ops))
@@ -57,7 +51,7 @@ class Decoder:
             return [angle[0, :, None] for angle in self.rotary(hidden, positions[None])]
 
         is_plain = all(part.stop <= self.chunks.period and part.shared.scale == self.scale for part in parts)
-        attention = (self.plain_attention if is_plain else Attention)(parts, self.chunks, rotary)
+        attention = (self.ops.attention if is_plain else Attention)(parts, self.chunks, rotary)
         num_heads = self.shape.num_heads
         for index, layer in enumerate(self.layers):
             heads = layer.qkv(self._norm(layer.input_norm, hidden)).unflatten(1, (-1, self.shape.head_size))

@@ -1,8 +1,7 @@
 """The fastest form on each device of the few operations that the engine spends its time in."""
 
 import math
-import sys
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -16,17 +15,6 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-
-
-def can_fuse(model: Any) -> bool:
-    """Whether the kernels of `fused` take this model's shape, and have their instructions here."""
-    config, attention = model.config, model.model.layers[0].self_attn
-    return (
-        (model.device.type, model.dtype, sys.platform) == ("cpu", torch.bfloat16, "linux")
-        and has_fast_bfloat16(model.device)
-        and attention.head_dim in (64, 128)
-        and config.hidden_size % 64 == config.intermediate_size % 32 == 0
-    )
 
 
 class Linear:

@@ -1,1 +1,1 @@
-"""Numba kernels for CPUs with AVX-512's bfloat16 products, where torch's attention leaves most of them idle."""
+"""Numba kernels for CPUs with AVX-512's bfloat16 products, which torch's attention leaves mostly idle."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from lrmt.engines.shared_prefix.attention import Attention, Part, Rotary
 from lrmt.engines.shared_prefix.cache import KVCache
 from lrmt.engines.shared_prefix.dual_chunk import DualChunk
-from lrmt.engines.shared_prefix.fused import kernels
+from lrmt.engines.shared_prefix.fused import flash
 
 
 class FusedAttention(Attention):
@@ -40,32 +40,18 @@ class FusedAttention(Attention):
         self.caches = np.array(
             [[(one.data_ptr(), 2 * one.stride(2), 2 * one.stride(0)) for one in layer] for layer in layers]
         )
-        self.layouts = [
-            (
-                self.table.ctypes.data,
-                len(self.table),
-                self.caches.ctypes.data + layer * self.caches.strides[0],
-            )
-            + (self.cos.data_ptr(), self.sin.data_ptr(), self.num_heads, head_size)
-            for layer in range(len(self.caches))
-        ]
+        fixed = self.table.ctypes.data, len(self.table), self.cos.data_ptr(), self.sin.data_ptr()
+        self.layouts = [(layer.ctypes.data, *fixed, self.num_heads, head_size) for layer in self.caches]
 
     def store(self, layer: int, keys: Tensor, values: Tensor) -> None:
-        kernels.store(*self.layouts[layer], *_rows(keys), *_rows(values))
+        flash.store(*self.layouts[layer], *_rows(keys), *_rows(values))
 
     def __call__(self, layer: int, queries: Tensor) -> Tensor:
         num_tokens, group = len(queries), queries.shape[1] // self.num_heads
         outputs = queries.new_empty(queries.shape)
         task_tokens = _task_tokens(num_tokens, self.num_heads, group, torch.get_num_threads())
-        kernels.attend(
-            *self.layouts[layer],
-            *_rows(queries),
-            group,
-            num_tokens,
-            task_tokens,
-            outputs.data_ptr(),
-            self.scale,
-        )
+        sizes = group, num_tokens, task_tokens
+        flash.attend(*self.layouts[layer], *_rows(queries), *sizes, outputs.data_ptr(), self.scale)
         return outputs.flatten(1)
 
 
@@ -77,10 +63,10 @@ def _rows(x: Tensor) -> tuple[int, int]:
 
 @lru_cache
 def _task_tokens(num_tokens: int, num_heads: int, group: int, num_threads: int) -> int:
-    """The size of task with which the busiest thread ends first. Packing keys costs about a third of a tile."""
+    """The size with which the busiest thread ends first. Packing keys costs as much as about 11 rows."""
 
     def cost(size: int) -> float:
         num_tasks = num_heads * -(-num_tokens // size)
         return -(-num_tasks // num_threads) * (-(-size * group // 16) + 0.7)
 
-    return min(range(1, min(kernels.MAX_ROWS // group, num_tokens) + 1), key=cost)
+    return min(range(1, min(flash.MAX_ROWS // group, num_tokens) + 1), key=cost)

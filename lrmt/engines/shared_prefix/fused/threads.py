@@ -42,3 +42,10 @@ def on_every_thread(job_class: Any) -> Callable[[Any], Callable[..., None]]:
         return run
 
     return define
+
+
+def address(x: torch.Tensor | None) -> int:
+    if x is None:
+        return 0
+    assert x.dtype == torch.bfloat16 and x.is_contiguous()
+    return x.data_ptr()

@@ -1,6 +1,6 @@
 """Vectors of 16 floats for Numba, which has no type for them and none for bfloat16. Addresses are integers.
 
-Numba's cache notices a change only in a kernel's own file: after editing this one, touch kernels.py.
+Numba's cache notices a change only in a kernel's own file: after editing this one, touch its neighbours.
 """
 
 from collections.abc import Callable
@@ -206,20 +206,13 @@ def product(shape: tuple[int, int], a_step: int, b_step: int, c_row: int) -> Any
             for (row, vector), offset in offsets.items():
                 scale = _splat(builder, _load(builder, scales, FLOAT, 4 * row))
                 builder.store(builder.fmul(_load(builder, c, FLOATS, offset), scale), tile[row, vector])
-        starts = [
-            builder.add(
-                a,
-                builder.select(
-                    builder.icmp_signed("<", INT(row), num_rows), builder.mul(a_row, INT(row)), INT(0)
-                ),
-            )
-            for row in rows
+        read = [
+            builder.select(builder.icmp_signed("<", INT(row), num_rows), INT(row), INT(0)) for row in rows
         ]
+        starts = [builder.add(a, builder.mul(row, a_row)) for row in read]
         with cgutils.for_range(builder, num_steps) as loop:
-            along, b = (
-                builder.mul(loop.index, INT(a_step)),
-                builder.add(b, builder.mul(loop.index, INT(b_step))),
-            )
+            along = builder.mul(loop.index, INT(a_step))
+            b = builder.add(b, builder.mul(loop.index, INT(b_step)))
             columns = [_load(builder, b, FLOATS, vector * VECTOR_BYTES) for vector in vectors]
             for row, start in enumerate(starts):
                 pair = _splat(builder, _load(builder, builder.add(start, along), FLOAT))

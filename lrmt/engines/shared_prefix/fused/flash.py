@@ -59,9 +59,9 @@ def _span(job: Any, index: int, head: int) -> tuple[int, int, int, int, int, int
 
 class Store(NamedTuple):
     tickets: int
+    caches: int
     spans: int
     num_spans: int
-    caches: int
     cos: int
     sin: int
     num_heads: int
@@ -131,28 +131,12 @@ def _softmax(work: int, row: int, lane: int, count: int, num_whole: int, scale: 
 def _attend_tile(job: Any, work: int, row: int, num_rows: int, count: int, num_whole: int) -> None:
     """Add `count` packed keys to some rows' attention. Every lane sees the first `num_whole`."""
     queries, num_pairs = work + QUERIES + 4 * row, job.head_size // 2
-    if num_rows > v.LANES:
-        for key in range(0, count, 8):
-            _score_wide(
-                work + SCORES + key * SCORE_ROW,
-                work + KEYS + key * KEY_ROW,
-                KEY_ROW,
-                8,
-                queries,
-                num_pairs,
-                0,
-            )
-    else:
-        for key in range(0, count, 16):
-            _score_narrow(
-                work + SCORES + key * SCORE_ROW,
-                work + KEYS + key * KEY_ROW,
-                KEY_ROW,
-                16,
-                queries,
-                num_pairs,
-                0,
-            )
+    for key in range(0, count, 8 if num_rows > v.LANES else 16):
+        scores, keys = work + SCORES + key * SCORE_ROW, work + KEYS + key * KEY_ROW
+        if num_rows > v.LANES:
+            _score_wide(scores, keys, KEY_ROW, 8, queries, num_pairs, 0)
+        else:
+            _score_narrow(scores, keys, KEY_ROW, 16, queries, num_pairs, 0)
     for lane in range(0, 4 * num_rows, 64):
         _softmax(work, row, lane, count, num_whole, job.scale)
     for chunk in range(job.head_size // 64):
@@ -200,9 +184,9 @@ def _attend_span(job: Any, work: int, index: int, head: int, start: int, end: in
 
 class Attend(NamedTuple):
     tickets: int
+    caches: int
     spans: int
     num_spans: int
-    caches: int
     cos: int
     sin: int
     num_heads: int
