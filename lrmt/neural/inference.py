@@ -5,14 +5,16 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import ctranslate2
+import numpy as np
 import regex
 from tokenizers import Tokenizer
 
@@ -36,7 +38,10 @@ UNSPACED_SCRIPTS = ("Hans", "Hant", "Jpan")
 
 _LINE = regex.compile(r"\S(?:[^\n]*\S)?")
 _WORD = regex.compile(r"[\p{L}\p{N}]")
-_engines: "WeakValueDictionary[tuple[str, str, str, int], ctranslate2.Translator]" = WeakValueDictionary()
+_engines: "WeakValueDictionary[tuple[Path, str, str, int], ctranslate2.Translator]" = WeakValueDictionary()
+
+if {"AVX512_SKX", "X86_V4"} & set(np.show_config("dicts")["SIMD Extensions"].get("found", ())):
+    os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")  # which it never picks by itself
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class NeuralTranslator:
         )
         try:
             self.pieces = Pieces(Tokenizer.from_file(str(directory / "tokenizer.json")), tags.values())
-            self.engine = _engine(str(directory), device, compute_type, num_threads())
+            self.engine = _engine(directory, device, compute_type, num_threads())
         except Exception as error:  # tokenizers raises nothing narrower
             raise InputError(f"cannot load the model in {directory}: {error}") from error
         for tag in tags.values():
@@ -145,14 +150,17 @@ class NeuralTranslator:
         return _Output(self.pieces.decode(ids), len(tokens), is_capped=tokens[-1:] != [END])
 
 
-def _engine(directory: str, device: str, compute_type: str, threads: int) -> ctranslate2.Translator:
+def _engine(directory: Path, device: str, compute_type: str, threads: int) -> ctranslate2.Translator:
     """Translators that differ only in how they decode share their weights."""
-    # Otherwise each step maps its logits afresh: a hundred megabytes with NLLB's vocabulary.
-    os.environ.setdefault("CT2_CPU_ALLOCATOR_CACHE_MB", "1024")
     key = directory, device, compute_type, threads
     if (engine := _engines.get(key)) is None:
-        engine = ctranslate2.Translator(directory, device, compute_type=compute_type, intra_threads=threads)
-        _engines[key] = engine
+        load = partial(
+            ctranslate2.Translator, str(directory), device, compute_type=compute_type, intra_threads=threads
+        )
+        # OpenMP keeps the loading thread's team while that lives, and with more threads than cores
+        # it sleeps between operations instead of spinning.
+        with ThreadPoolExecutor(1) as loader:
+            engine = _engines[key] = loader.submit(load).result()
     return engine
 
 
