@@ -7,6 +7,7 @@ import torch
 from transformers import AutoModelForCausalLM
 from transformers.utils import logging
 
+from lrmt.allocator import reuse_freed_memory
 from lrmt.engines.shared_prefix.dual_chunk import DualChunk
 from lrmt.engines.shared_prefix.engine import SharedPrefixEngine
 from lrmt.errors import InputError
@@ -36,4 +37,7 @@ def load_engine(
         None if is_plain else getattr(model.config, "dual_chunk_attention_config", None)
     )
     model = model.to(device).eval().requires_grad_(False)
-    return SharedPrefixEngine(model, stop_ids, window, chunks, max_batch)
+    engine = SharedPrefixEngine(model, stop_ids, window, chunks, max_batch)
+    if device == "cpu":
+        reuse_freed_memory()
+    return engine
