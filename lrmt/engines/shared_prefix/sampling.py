@@ -9,6 +9,8 @@ from torch import Tensor
 from lrmt.engines.base import Completion, Request
 
 BLOCK = 128
+CACHED_LOGITS = 400_000
+"""A CPU weighs so many at a time, to keep them in its cache between passes."""
 
 
 class Generation:
@@ -47,12 +49,17 @@ def sample(logits: Tensor, generations: Sequence[Generation]) -> list[int]:
         temperature = torch.tensor(temperatures, device=logits.device)
         draws = [[generation.draws.random(), generation.draws.random()] for generation in generations]
         first, second = torch.tensor(draws, device=logits.device).unbind(1)
-        weights = (
-            blocks.float().sub_(peak[:, None, None]).div_(temperature.clamp(min=1e-6)[:, None, None]).exp_()
-        )
-        block = _draw(weights.sum(2), first)
-        tokens = torch.where(temperature > 0, block * BLOCK + _draw(weights[rows, block], second), tokens)
+        top, scale = peak.float()[:, None, None], 1 / temperature.clamp(min=1e-6)[:, None, None]
+        at_once = len(logits) if logits.is_cuda else max(1, CACHED_LOGITS // logits.shape[1])
+        pieces = zip(*(part.split(at_once) for part in (blocks, top, scale)), strict=True)
+        block = _draw(torch.cat([_weights(*piece).sum(2) for piece in pieces]), first)
+        within = _draw(_weights(blocks[rows, block], top[:, 0], scale[:, 0]), second)
+        tokens = torch.where(temperature > 0, block * BLOCK + within, tokens)
     return tokens.tolist()
+
+
+def _weights(logits: Tensor, top: Tensor, scale: Tensor) -> Tensor:
+    return logits.to(torch.float32, copy=True).sub_(top).mul_(scale).exp_()
 
 
 def _draw(weights: Tensor, uniform: Tensor) -> Tensor:
