@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from lrmt.engines.shared_prefix.attention import Attention, Part, Rotary
@@ -23,7 +24,7 @@ class FusedAttention(Attention):
         self.cos, self.sin = (angle.contiguous() for angle in self.angles[0])
         head_size = self.cos.shape[-1]
         caches: list[KVCache] = []
-        spans = []
+        spans: list[ArrayLike] = []
         for span in self.spans:
             assert isinstance(span.tokens, slice)
             spans.append([[span.tokens.start, span.tokens.stop, len(caches), 0, span.columns.stop, 0]])

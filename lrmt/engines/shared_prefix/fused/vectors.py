@@ -94,8 +94,8 @@ def _dot(builder: Any, total: Any, x: Any, y: Any) -> Any:
         )
     # The same, slowly, so that the kernels are tested on any CPU.
     for pick, bits in ((builder.shl, 16), (builder.and_, -0x10000)):
-        halves = (builder.bitcast(pick(builder.bitcast(v, WORDS), WORDS(bits)), FLOATS) for v in (x, y))
-        total = _fma(builder, *halves, total)
+        a, b = (builder.bitcast(pick(builder.bitcast(v, WORDS), WORDS(bits)), FLOATS) for v in (x, y))
+        total = _fma(builder, a, b, total)
     return total
 
 
@@ -135,9 +135,9 @@ def pair_up(builder: Any, x: Any, y: Any) -> Any:
 @operation(Void(Address, Vector, Vector))
 def store_interleaved(builder: Any, address: Any, x: Any, y: Any) -> None:
     """The 32 bfloat16 of `x` and of `y` by turns."""
-    halves = (builder.bitcast(v, ir.VectorType(HALVES.element, 2 * LANES)) for v in (x, y))
+    x, y = (builder.bitcast(v, ir.VectorType(HALVES.element, 2 * LANES)) for v in (x, y))
     order = [place + side for place in range(2 * LANES) for side in (0, 2 * LANES)]
-    _store(builder, address, _shuffle(builder, *halves, order))
+    _store(builder, address, _shuffle(builder, x, y, order))
 
 
 @operation(Vector(Vector, Vector, Vector))
