@@ -1,6 +1,6 @@
 """NLLB's real classes and layout at a size that a test can train."""
 
-from benchmarks.nllb_shape import save_nllb, shape
+from benchmarks.nllb_checkpoint import save_nllb, shape
 
 TEXTS = [
     "Dr. Ana came. She left. Why? The quick brown fox jumps over the lazy dog!",
