@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import signal
 import tempfile
 import threading
 import time
@@ -59,6 +60,9 @@ def start_ray(**embedded_options: Any) -> None:
             ray.init(os.environ["RAY_ADDRESS"], **quiet)
         else:
             _start_embedded(quiet | embedded_options)
+        if not is_verbose and threading.current_thread() is threading.main_thread():
+            # Takes out a C++ handler, whose stack dump makes `ray job stop` look like a crash.
+            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
     if not is_verbose:
         _quieten_ray_data()
 

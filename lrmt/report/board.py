@@ -61,9 +61,9 @@ def board(entries: Sequence[Entry], winners: Sequence[System], metrics: Sequence
         Column.number("BLEU", "bleu", group="Test"),
         *([comet_column("COMET", "comet", "Test")] if "comet" in metrics else []),
         Column.number("Copies", "copy_rate", "{:.0f}%", "Test"),
-        Column.interval("Δ chrF++", "over_copy", group="Against copying"),
+        replace(Column.interval("Δ chrF++", "over_copy", group="Against copying"), is_in_latex=False),
         Column.p_value("over_copy_p", "Against copying"),
-        Column.interval("Δ chrF++", "over_winner", group=against),
+        replace(Column.interval("Δ chrF++", "over_winner", group=against), is_in_latex=False),
         Column.p_value("over_winner_p", against),
     ]
     caption = (

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -36,6 +36,8 @@ class Column:
     is_number: bool = True
     group: str = ""
     """A heading that spans neighbouring columns."""
+    is_in_latex: bool = True
+    """A paper has less room than a screen."""
 
     @classmethod
     def text(cls, header: str, key: str, group: str = "") -> "Column":
@@ -138,8 +140,8 @@ class Table:
         folder.write_bytes(
             f"{TABLES}/{self.name}.csv", text.encode("ascii" if text.isascii() else "utf-8-sig")
         )
-        if self.columns:
-            folder.write_bytes(f"{TABLES}/{self.name}.tex", self.latex().encode())
+        if columns := [column for column in self.columns if column.is_in_latex]:
+            folder.write_bytes(f"{TABLES}/{self.name}.tex", replace(self, columns=columns).latex().encode())
 
 
 def number(value: float | None, form: str = "{:.2f}") -> str:

@@ -28,6 +28,9 @@ class EvaluationSets:
     def __iter__(self) -> "chain[EvaluationSet]":
         return chain(*self.by_language.values())
 
+    def texts(self) -> list[str]:
+        return list({text for data in self for text in (*data.sources, *data.references)})
+
 
 def read_evaluation_sets(config: SweepConfig) -> EvaluationSets:
     sets = EvaluationSets()

@@ -27,6 +27,8 @@ from lrmt.translators.setup import Hardware, Setup, choose_setup, window_of
 
 PROMPT_TOKENS = 256  # assumed for the chat template, the instruction and the longest sentence
 FLORES_SENTENCES = 1012
+Sizes = dict[Language, list[tuple[str, int]]]
+"""For each language, the split and size of each of its dev and test sets, at each point of retrieval."""
 
 
 @dataclass
@@ -57,8 +59,8 @@ def plan_sweep(recipe: Recipe, overrides: Iterable[str] = (), **data: Any) -> Pl
     config = load_config(recipe, overrides, **data)
     notes: list[str] = []
     plan = Plan(config, _hardware(config, notes), notes)
-    sizes = _set_sizes(config, notes)
-    work = readings(config, {}, ())
+    sizes, held_out = _set_sizes(config, notes)
+    work = readings(config, {}, held_out)
     if absent := list(
         dict.fromkeys(
             f"{r.corpus.label} ({r.language.code}): {r.path}" for r in work if not is_available(r.path)
@@ -90,8 +92,8 @@ def _hardware(config: SweepConfig, notes: list[str]) -> Hardware:
     return with_settings(ONE_H100_NODE, cluster)
 
 
-def _set_sizes(config: SweepConfig, notes: list[str]) -> dict[Language, list[tuple[str, int]]]:
-    """For each language, the split and size of each of its dev and test sets, at each point of retrieval."""
+def _set_sizes(config: SweepConfig, notes: list[str]) -> tuple[Sizes, list[str]]:
+    """Also the sentences that the corpora must not show."""
     languages = list(map(resolve_language, config.languages))
     needed = [
         corpus_for(path, language, partner)
@@ -102,17 +104,17 @@ def _set_sizes(config: SweepConfig, notes: list[str]) -> dict[Language, list[tup
     if not (config.test and config.dev):  # one is held out
         needed += [config.path_of(*served) for served in config.corpus_languages()]
     if not (absent := next((path for path in needed if not is_available(path)), None)):
-        sets = read_evaluation_sets(config).by_language
+        sets = read_evaluation_sets(config)
         return {
             language: [
                 (data.split, len(data.sources))
-                for data in sets[language]
+                for data in sets.by_language[language]
                 for _ in config.retrieval_points(
                     data.source if data.target == language else data.target, language
                 )
             ]
             for language in languages
-        }
+        }, sets.texts()
     test = config.test_sentences or FLORES_SENTENCES
     notes.append(
         f"{absent} is not here yet; assumed are {test:,} test and {config.dev_sentences:,} dev sentences."
@@ -124,12 +126,10 @@ def _set_sizes(config: SweepConfig, notes: list[str]) -> dict[Language, list[tup
             for source, target in config.pairs(language)
         )
         for language in languages
-    }
+    }, []
 
 
-def _add_model(
-    plan: Plan, model: Model, work: list[Reading], sizes: dict[Language, list[tuple[str, int]]]
-) -> None:
+def _add_model(plan: Plan, model: Model, work: list[Reading], sizes: Sizes) -> None:
     config = plan.config
     model, origin = model.found()
     card = plan.cards[model.name] = (
@@ -183,9 +183,7 @@ def _prefixes(
             plan.notes.append(f"{name} ends at {fillings[-1].budget:,} tokens.")
     # Drawing a random ladder reads the whole corpus, so it is taken to be of the same sizes.
     return {
-        (order, repeats): first
-        if order == "first"
-        else [(count, prefix and (name, repeats, prefix)) for count, prefix in first]
+        (order, repeats): first if order == "first" else [(n, n and (name, repeats, n)) for n, _ in first]
         for order, repeats in config.arrangements()
     }
 

@@ -21,7 +21,7 @@ def describe(plan: Plan) -> str:
     simulation, hardware = plan.simulate(), plan.hardware
     lines = [
         f"Cells: {plan.num_cells:,} in {plan.num_ladders:,} ladders, dev and test counted apart; "
-        f"{plan.num_distinct_cells:,} differ and are computed.",
+        f"at most {plan.num_distinct_cells:,} differ and are computed.",
     ]
     for name, card in plan.cards.items():
         dtype = next(setup.dtype for (model, _), (setup, _) in plan.rungs.items() if model == name)

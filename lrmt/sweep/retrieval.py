@@ -39,7 +39,7 @@ class Retrievals:
         self.config, self.folder, self.notes = config, folder, notes
         self.seen: set[bytes] = set()
         """Hashes of the sentences in the pools."""
-        self._held_out = [text for data in sets for text in (*data.sources, *data.references)]
+        self._held_out = sets.texts()
         self._embedders = {key: one.stored(origin, folder) for key, (one, origin) in embedders.items()}
         self._embeddings = {key: one.embeddings(folder) for key, one in self._embedders.items()}
         self._pools: dict[tuple[str, Language], Pairs] = {}

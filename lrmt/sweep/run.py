@@ -121,8 +121,7 @@ def _build_grid(
     stored = {s.model.name: replace(s, model=s.model.stored(s.origin, run.folder)) for s in subjects}
     grid = Grid(config, stored, query_sets, hardware, run.folder)
     tokenizers = {name: (s.tokenizer, min(s.window, max(config.budgets))) for name, s in stored.items()}
-    held_out = list({text for data in sets for text in (*data.sources, *data.references)})
-    work = readings(config, tokenizers, held_out)
+    work = readings(config, tokenizers, sets.texts())
     log.info("Reading and tokenising the corpora.")
     # In the recipe's order whatever ends first: a shared cell belongs to the first ladder that has it.
     places = [(reading.corpus.label, reading.language) for reading in work]

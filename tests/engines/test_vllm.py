@@ -92,7 +92,7 @@ def test_a_flag_that_did_not_take_is_an_error(run):
 
 
 SWAP = """
-import gc, sys, weakref
+import sys, weakref
 from lrmt.languages import resolve_language
 from lrmt.translators.kinds.prompted import zero_shot
 
@@ -104,10 +104,11 @@ first, alike, other = load(sys.argv[1], 4), load(sys.argv[1], 3), load(sys.argv[
 question = ["Good morning"], resolve_language("eng"), resolve_language("jav")
 before = first.translate(*question)
 assert first.engine is alike.engine
-core = weakref.ref(first.engine.engine.engine_core.engine_core)
+runner = first.engine.engine.model_executor.driver_worker.model_runner
+held = weakref.ref(runner.model), weakref.ref(runner.kv_caches[0])
+del runner
 assert other.translate(*question)[0].raw_output == before[0].raw_output
-gc.collect()
-assert core() is None
+assert all(memory() is None for memory in held)
 """
 
 

@@ -93,6 +93,10 @@ def test_the_summary_as_csv_and_latex(sweep):
     ]
     latex = folder.read_bytes("tables/summary-chrf.tex").decode()
     assert r"\_\$5 \& $<$b$>$50\%\textbackslash{}x\$ & eng$\rightarrow$jav" in latex
+    assert (
+        r"System & chrF++ & chrF++ & BLEU & Copies & p & p \\"
+        in folder.read_bytes("tables/systems.tex").decode()
+    )
     assert all(line.isascii() for line in latex.split("\n") if not line.startswith("%"))
 
 

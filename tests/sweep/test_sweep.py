@@ -45,7 +45,9 @@ def swept(tmp_path_factory):
     (folder / "small.txt").write_text(f"Iki ukara cekak.\n{test.targets[0]}\nIki uga cekak.\n")
     (folder / "words.csv").write_text("English,Javanese\nthe,si\nis,iku\n")
     recipe = read_recipe("quickstart", SMALL) | {
-        "models": [save_tiny_model(folder / "model", max_position_embeddings=700)],
+        "models": [
+            {"name": save_tiny_model(folder / "model", max_position_embeddings=700), "dtype": "float32"}
+        ],
         "corpora": [
             {"label": "indonesian", "path": "sample:train", "reference": "Indonesian"},
             {"label": "small", "kind": "monolingual", "path": str(folder / "small.txt")},
@@ -94,8 +96,8 @@ def test_rungs_are_reported_at_their_true_size(swept):
 
 def test_the_plan_counts_the_cells_that_the_run_computed(swept):
     recipe, _, run = swept
-    plan = lrmt.plan_sweep(recipe, ["orders=first"])
-    cells = cells_of(run, order="first")
+    plan = lrmt.plan_sweep(recipe, ["orders=first", "hints=none"])
+    cells = cells_of(run, order="first", hints=None)
     assert (plan.num_cells, plan.num_distinct_cells) == (len(cells), len({cell.id for cell in cells}))
 
 
