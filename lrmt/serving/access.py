@@ -7,7 +7,7 @@ import math
 import os
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -19,6 +19,7 @@ KEY_VARIABLE = "LRMT_API_KEY"
 MIN_KEY_LENGTH = 16
 MAX_CLIENTS = 100_000
 EXTENSIONS = ("chrome-extension", "moz-extension", "safari-web-extension")
+PROXY_HEADERS = ("forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 def key_digests() -> list[bytes]:
@@ -70,15 +71,19 @@ class Access:
         self._requests = RateLimit(settings.requests_per_minute, "requests")
         self._characters = RateLimit(settings.characters_per_minute, "characters")
 
-    def allows_origin(self, origin: str) -> bool:
-        """With no key and no limits, a web site must not reach the translator through a local browser."""
+    def allows(self, headers: Mapping[str, str]) -> bool:
+        """With no key and no limits, nobody must get in through a local browser, proxy or tunnel."""
         if self.is_protected:
             return True
         try:
-            parts = urlsplit(origin)
+            host, origin = (
+                urlsplit(f"//{headers.get('host')}"),
+                urlsplit(headers.get("origin", "//localhost")),
+            )
         except ValueError:
             return False
-        return parts.scheme in EXTENSIONS or is_loopback(parts.hostname)
+        is_direct = is_loopback(host.hostname) and not any(name in headers for name in PROXY_HEADERS)
+        return is_direct and (origin.scheme in EXTENSIONS or is_loopback(origin.hostname))
 
     def holds_key(self, key: str | None) -> bool:
         if not key or not self.has_keys:  # some clients always send one

@@ -57,7 +57,7 @@ def create_app(service: Service, access: Access, settings: Settings) -> FastAPI:
     app.add_middleware(
         CORSMiddleware, allow_origins=["*"], allow_methods=["GET", "POST"], allow_headers=["*"]
     )
-    app.add_middleware(_OriginCheck, access=access)
+    app.add_middleware(_CallerCheck, access=access)
 
     @app.exception_handler(HTTPException)
     async def error(_: Request, raised: HTTPException) -> Response:
@@ -172,15 +172,16 @@ def _error(status: int, message: str, headers: Any = None) -> Response:
     return JSONResponse({"error": message}, status, headers)
 
 
-class _OriginCheck:
+class _CallerCheck:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self.app, self.access = app, access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        origin = Headers(scope=scope).get("origin") if scope["type"] == "http" else None
-        message = f"Other web sites may call this server only if it has {KEY_VARIABLE} set or is public"
-        app = self.app if origin is None or self.access.allows_origin(origin) else _error(403, message)
-        await app(scope, receive, send)
+        is_allowed = scope["type"] != "http" or self.access.allows(Headers(scope=scope))
+        message = (
+            f"This server is for its own machine only; start it with {KEY_VARIABLE} set or with --public"
+        )
+        await (self.app if is_allowed else _error(403, message))(scope, receive, send)
 
 
 class _Guard:

@@ -38,7 +38,7 @@ class InProcess:
 def client_of(run, address="192.0.2.1", **settings):
     offers, settings = read_catalog([run]), Settings(runs=[str(run)], **settings)
     app = create_app(Service(offers, InProcess(offers)), Access(settings, key_digests()), settings)
-    return TestClient(app, client=(address, 1))
+    return TestClient(app, "http://127.0.0.1:5000", client=(address, 1))
 
 
 @pytest.fixture(scope="module")
@@ -167,6 +167,15 @@ def test_web_sites_may_call_only_a_server_with_keys_or_limits(client, copy_run):
     for origin in ("https://example.org", "null", "http://localhost.example.org", "http://["):
         assert allowed(client, origin) == {(403, None)}
     assert allowed(client_of(copy_run, public=True), "https://example.org") == {(200, "*")}
+
+
+@pytest.mark.parametrize(
+    "headers", [{"Host": "translate.example.org"}, {"X-Forwarded-For": "192.0.2.7"}, {"Forwarded": "for=_a"}]
+)
+def test_a_proxy_or_a_tunnel_reaches_only_a_server_with_keys_or_limits(client, copy_run, headers):
+    for server, status in ((client, 403), (client_of(copy_run, public=True), 200)):
+        assert server.post("/translate", data=PAIR | {"q": "a"}, headers=headers).status_code == status
+        assert server.get("/models", headers=headers).status_code == status
 
 
 def test_the_public_is_held_to_rate_limits_and_a_key_is_not(copy_run, monkeypatch):
