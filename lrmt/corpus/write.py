@@ -16,7 +16,7 @@ from lrmt.corpus.formats import WORKBOOKS
 from lrmt.corpus.table import BATCH_ROWS, peek
 from lrmt.errors import InputError
 from lrmt.languages import Languages, resolve_languages
-from lrmt.storage import locate
+from lrmt.storage import check_lasting, locate
 
 
 def write_corpus(
@@ -74,6 +74,7 @@ def check_destination(destination: Location, overwrite: bool = False) -> list[Fi
         raise InputError(f"cannot write to {whole}: give a path or a storage URI, or two different ones")
     for file in files:
         filesystem, path = locate(file.location)
+        check_lasting(path)
         try:
             kind = filesystem.get_file_info(path).type
         except OSError as error:

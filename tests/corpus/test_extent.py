@@ -1,5 +1,6 @@
 import io
 import zipfile
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -7,6 +8,8 @@ import pytest
 from lrmt.corpus import extent
 from lrmt.corpus.read import read_pairs
 from lrmt.errors import InputError
+
+SAVED_BY_LIBREOFFICE = Path(__file__).with_name("workbooks")
 
 
 @pytest.fixture
@@ -44,6 +47,18 @@ def test_the_limit_is_for_all_sheets_together(book):
 def test_a_far_style_or_a_filled_table_is_read(book, monkeypatch):
     monkeypatch.setattr(extent, "FREE_CELLS", 1)
     assert read_pairs(book("XFD1048576", text=None), "ind", "jav").targets == ["siji"]
+
+
+@pytest.mark.parametrize("ending", ["ods", "xls"])
+def test_the_other_workbooks_are_read_and_checked_alike(ending):
+    """Each starts at B2 with a merged title, and a cell has a comment."""
+    pairs = read_pairs(SAVED_BY_LIBREOFFICE / f"pairs.{ending}", "ind", "jav")
+    assert pairs.sources == ["satu", "satu", "007", "dua  kata\ndua baris", "12"]
+    assert pairs.targets == ["siji", "siji", "nan", '"Ya" & <b> é', "12"]
+    with pytest.raises(
+        InputError, match="sheet 'pairs' reaches to IV65536, so the workbook spans 16,711,425"
+    ):
+        read_pairs(SAVED_BY_LIBREOFFICE / f"stray.{ending}", "ind", "jav")
 
 
 def test_a_damaged_sheet_is_one_line(book, tmp_path):
