@@ -22,6 +22,10 @@ _REMARK = (
     r"notes?|alternative(?:ly|s)?|(?:back|literal|english)[- ]translation|literally|meaning|nota|catatan|注"
 )
 _TAG = re.compile(r"<(/?)(translation|analysis|explanation)>", re.IGNORECASE)
+# The prompt names the headings in quotes, which models copy, and do not always close.
+_QUOTED = re.compile(
+    r'^[ *]*["“](analysis|translation)(?::["”]|["”]:|:(.*?)["”]?[ *]*$)', re.IGNORECASE | re.MULTILINE
+)
 _NOISE = re.compile(r"```\w*|[-*_=]{3,}|[<\[(](?:your|the) [^<>\[\]()]{0,60}[>\])]", re.IGNORECASE)
 _COMMENTARY = re.compile(
     r"\b(?:(?:the|this|original) (?:sentence|phrase|speaker|text|tone|translation|word)|slang|particle)\b",
@@ -43,7 +47,7 @@ def read_headed(reply: str, text: str, source: Language, target: Language, is_cu
     """The translation of `text`, or "" where there is none: an analysis never stands in for it."""
     reply = without_thoughts(reply)
     reply = _TAG.sub(lambda tag: "\n\n" if tag[1] else f"\n{tag[2]}: ", _from_json(reply) or reply)
-    lines = [line.strip() for line in reply.split("\n")]
+    lines = [line.strip() for line in _QUOTED.sub(r"\1:\2", reply).split("\n")]
     lines = [line for line in lines if not _NOISE.fullmatch(line) or line in text]
     body = _under_heading(lines, text, target)
     if body is None and is_refusal(reply, text, is_headed=False):
@@ -51,7 +55,14 @@ def read_headed(reply: str, text: str, source: Language, target: Language, is_cu
     if body is None:
         body = _unheaded(lines, text, is_cut)
     found = _unwrapped(extract_translation("\n".join(body), text, source, target), text)
+    if _ANALYSIS_HEADING.match(found.lstrip('"“')) and not _may_be_heading(text):
+        return Reply("")
     return Reply("", True) if is_refusal(found, text, is_headed=True) else Reply(found)
+
+
+def _may_be_heading(text: str) -> bool:
+    """In any language: a word or two, alone or before a colon."""
+    return len(re.split("[:：]", text)[0].split()) <= 2
 
 
 def _from_json(reply: str) -> str | None:

@@ -22,6 +22,7 @@ from lrmt.runs.folder import BEST, REPORT, SCORES, Run
 
 Systems = Mapping[str, Sequence[ToneSystem]]
 COUNTS = {"copied": "Copied", "wrong_language": "Wrong language", "refused": "Refused", "empty": "Empty"}
+MIN_BACK_SIMILARITY = 50  # below it, a round trip keeps little more than the topic
 MAX_OFFERED = 10  # systems in a table of outputs; a review takes 12, runs included
 
 
@@ -179,7 +180,13 @@ def _warnings(systems: Systems, cells: Sequence[Measured], incomplete: int) -> I
     if incomplete:
         yield f"Incomplete cells: {incomplete:,}. They cannot win. Resume the run to finish them."
     for entrants in systems.values():
-        if not choose(entrants) and any(one.is_complete and one.cell.method != BASELINE for one in entrants):
+        winner = choose(entrants)
+        if winner and (back := winner.reported.summary["back_similarity"]) < MIN_BACK_SIMILARITY:
+            yield (
+                f"The winner for {languages_of(winner.cell)} seems to lose the meaning: its back similarity "
+                f"is only {back:.0f}. Read its outputs before you use it, and try a larger model."
+            )
+        if not winner and any(one.is_complete and one.cell.method != BASELINE for one in entrants):
             yield (
                 f"No winner for {languages_of(entrants[0].cell)}: no complete system gave more translations "
                 "than copies and outputs in another language."

@@ -175,7 +175,7 @@ def _sentences(settings: Settings, sheet: Sheet, roles: list[str]) -> tuple[list
     human = "Earlier translations" if is_circle else "References"
     for role, label in (("machine", "Machine translations"), ("gold", human), ("", "Not used")):
         if names := [name for name, given in zip(sheet.header, roles, strict=True) if given == role]:
-            notes.append(f"{label}: {', '.join(names)}.")
+            notes.append(f"{label}: {('; ' if ',' in ''.join(names) else ', ').join(names)}.")
     if num_empty := sum(not text for _, translations in sentences for text in translations.values()):
         notes.append(f"Empty translations: {num_empty:,}.")
     if settings.kind == "rating":

@@ -131,7 +131,8 @@ def test_the_outputs_make_a_review(swept, tmp_path):
     file = f"{swept[1].folder}/tables/outputs-singlish-msa.csv"
     sheet = read_sheet(file, "Singlish", "Malay")
     assert sheet.roles == ["source", *["machine"] * 10]
-    assert [row[:2] for row in sheet.rows] == [[text, KNOWN[text]] for text in TEST]
+    at = sheet.column("MT: scripted, analysis, k=2")
+    assert [(row[0], row[at]) for row in sheet.rows] == [(text, KNOWN[text]) for text in TEST]
     notes = lrmt.create_review(tmp_path, file, name="p", kind="curation", source="Singlish", target="Malay")
     assert notes.startswith("5 sentences.")
 
@@ -153,6 +154,9 @@ def test_a_copied_folder_translates_reports_and_resumes(swept, embedded_ray, cli
     assert next(row["k"] for row in fewer.board.rows if row["is_winner"]) == 2
     (translation,) = lrmt.load_translator(tmp_path / "run").translate(TEST[:1], "Singlish", "Malay")
     assert translation.hypothesis == KNOWN[TEST[0]] and server.prompts[-1][1] in server.first_prompts
+
+    weak = lrmt.run_sweep(recipe, ["prompts=analysis", "copro=false", "k=0"], out=tmp_path / "run")
+    assert "lose the meaning" in weak.summary() and "lose the meaning" not in fewer.summary()
 
     only_copies = lrmt.run_sweep(
         recipe, ["prompts={label: c, instruction: COPY}", "copro=false"], out=tmp_path / "run"
