@@ -30,6 +30,8 @@ class Attempt:
     """Above 0 for a network: the most that it could use."""
     fixed_seconds: float = 0.0
     """The part of a network's time that is not training."""
+    closing_seconds: float = 0.0
+    """Kept back for saving and converting a network. The loop itself keeps back the time to score it."""
     minutes: float | None = None
     """A network's time to train in, where that is not for the schedule to choose."""
     slots: int = 0
@@ -100,9 +102,10 @@ def place(attempt: Attempt, entries: Mapping[str, Entry]) -> Attempt | None:
     same = [name for name, one in entries.items() if (one.method, one.key) == (attempt.method, attempt.key)]
     latest = entries[same[-1]] if same else None
     if latest and latest.outcome != "finished":
-        if latest.minutes:  # its schedule was laid out for these
-            seconds = attempt.fixed_seconds + 60 * latest.minutes
-            attempt = replace(attempt, seconds=seconds, useful_seconds=seconds, minutes=latest.minutes)
+        if latest.minutes:  # its schedule was laid out for these, and a deadline shortens it
+            most = attempt.fixed_seconds + 60 * latest.minutes
+            least = min(attempt.seconds, most)
+            attempt = replace(attempt, seconds=least, useful_seconds=most, minutes=latest.minutes)
         return replace(attempt, name=same[-1])
     if latest:
         seconds = attempt.fixed_seconds + LONGER * 60 * (latest.minutes or 0)

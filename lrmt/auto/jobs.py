@@ -22,7 +22,7 @@ def train(request: Request, split: Split) -> str | None:
     recipe = network = request["recipe"]
     if request["blind"]:  # a study of back-translation
         recipe["back_translation"]["backward"], network = request["blind"], recipe["model"]
-    network |= {"minutes": request["minutes"]} if request["minutes"] else {}
+    network |= {key: request[key] for key in ("minutes", "deadline")} if request["minutes"] else {}
     folder = _usable(lrmt.train(recipe, out=request["out"]))
     endings = (folder.read_json(f"{TRAININGS}/{name}").get("stopped") for name in folder.names(TRAININGS))
     return "minutes" if "minutes" in endings else None

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from lrmt.engines.sharding import GIB
 from lrmt.ray_runtime import check_shared, has_cluster, start_ray
 from lrmt.storage import Folder
 from lrmt.sweep.cluster import find_hardware, slots_of
 from lrmt.sweep.config import Cluster
-from lrmt.translators.setup import Hardware
+from lrmt.translators.setup import Hardware, machine_memory_gib
 
 DOWNLOAD_BYTES_A_SECOND = 2e7  # assumed
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
@@ -25,7 +23,7 @@ class Machine:
     @classmethod
     def find(cls, folder: Folder) -> "Machine":
         if not has_cluster():
-            return cls(Hardware.of_this_process(), psutil.virtual_memory().total / GIB)
+            return cls(Hardware.of_this_process(), machine_memory_gib())
         start_ray()
         check_shared(folder)
         return cls(find_hardware(Cluster()))

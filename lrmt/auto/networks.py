@@ -17,6 +17,8 @@ from lrmt.training.neural import NeuralRecipe
 from lrmt.training.scratch import CPU, ScratchRecipe
 
 START_SECONDS = 45.0  # Ray, the worker, the vocabulary and the conversion
+CLOSING_SECONDS = 8.0  # the part of those that follows the last step
+DISK_BYTES_A_SECOND = 2e8
 CHARACTERS_A_TOKEN = 3.0
 GPU_SHARE = 0.25  # assumed: of the rate at which a large chat model is prefilled
 CPU_SHARE, FULL_WIDTH = 0.7, 160  # a narrower network gets less of it
@@ -39,6 +41,10 @@ class Shape:
         encoder = config["encoder_layers"] * width * (4 * width + 2 * config["encoder_ffn_dim"])
         decoder = config["decoder_layers"] * width * (8 * width + 2 * config["decoder_ffn_dim"])
         return cls(width, encoder, decoder + config["vocab_size"] * width)
+
+    @property
+    def num_bytes(self) -> int:
+        return 4 * (self.encoder + self.decoder)
 
     def flops_a_second(self, machine: Machine) -> float:
         if machine.hardware.gpus:
@@ -79,8 +85,8 @@ def _nllb(method: str, config: AutoConfig, split: Split, machine: Machine) -> At
         settings["lora_rank"] = 16
     recipe, shape = validate(NllbRecipe, settings), Shape.of(network)
     attempt = _attempt(method, settings, recipe, shape, config, split, machine)
-    size = 4 * (shape.encoder + shape.decoder)
-    more = download_seconds(recipe.model, size) + 3 * size / 2e8  # and it is loaded, saved and converted
+    copying = 3 * shape.num_bytes / DISK_BYTES_A_SECOND  # it is loaded, saved and converted
+    more = download_seconds(recipe.model, shape.num_bytes) + copying
     obstacle = machine.lacks_memory(recipe.model, training_bytes(network, recipe.lora_rank > 0))
     return replace(_delayed(attempt, more), obstacle=obstacle)
 
@@ -112,20 +118,21 @@ def _attempt(
     least = max(LEAST_EPOCHS[method] * epoch, recipe.warmup_steps * step * networks, floor)
     least = planned if planned and own.keys() & {"steps", "epochs"} else min(least, planned or useful)
     scored = (split.characters["dev"] + split.characters["test"]) / CHARACTERS_A_TOKEN
-    fixed = (
-        START_SECONDS
-        + 2 * scored * (shape.encoder + LOOPING * recipe.decoding.beam_size * shape.decoder) / rate
-    )
+    scoring = 2 * scored * (shape.encoder + LOOPING * recipe.decoding.beam_size * shape.decoder) / rate
+    fixed = START_SECONDS + scoring
     # Naming minutes would cancel a preset's other limits.
     limits = recipe.model_dump(include={"steps", "epochs", "min_steps"}, exclude_none=True)
+    # In tokens, so that on a machine that is slower than estimated, training leaves more time for it.
+    limits["closing_tokens"] = round((scoring + CLOSING_SECONDS) / token_seconds)
     return Attempt(
         method,
         "train",
         settings | limits | {"workers": recipe.workers or 1, "seed": config.seed},
-        [own, settings.get("preset"), settings.get("lora_rank")],
+        [config.identity(method), settings.get("preset"), settings.get("lora_rank")],
         fixed + (useful if "minutes" in own else least),
         fixed + useful,
         fixed,
+        CLOSING_SECONDS + 2 * shape.num_bytes / DISK_BYTES_A_SECOND,
         recipe.minutes if "minutes" in own else None,
         min(recipe.workers or 1, machine.slots),
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 from lrmt.auto.attempts import BLIND, Attempt
 from lrmt.auto.machine import Machine, download_seconds
-from lrmt.auto.settings import PROMPTED, AutoConfig
+from lrmt.auto.settings import DRAFTED, PROMPTED, AutoConfig
 from lrmt.auto.split import COLUMNS, Split, file_name
 from lrmt.config import validate
 from lrmt.storage import Folder
@@ -72,8 +72,8 @@ def prompting_attempts(config: AutoConfig, split: Split, machine: Machine) -> li
             method,
             "sweep",
             recipe,
-            [model.model_dump(mode="json", exclude_defaults=True), config.own(method)],
-            needs=BLIND if method.endswith("-hints") else None,
+            [model.model_dump(mode="json", exclude_defaults=True), config.identity(method)],
+            needs=BLIND if method in DRAFTED else None,
         )
         attempts.append(_with_costs(attempt, subject, lengths, split, machine))
     return attempts

@@ -23,6 +23,8 @@ TRAINED = {
 """The packaged recipe behind each method that trains."""
 NETWORKS = ("scratch", "back-translation", "nllb")
 PROMPTED = ("retrieval", "many-shot", "retrieval-hints", "many-shot-hints")
+DRAFTED = ("back-translation", "retrieval-hints", "many-shot-hints")
+"""These take translations from the blind phrase-based system."""
 MBR, CURVE = "mbr", "learning-curve"
 RANKED = (*TRAINED, *PROMPTED, MBR)
 """From the cheapest to use to the dearest. `ibm1` is a baseline, so it too must beat `phrase`."""
@@ -68,6 +70,11 @@ class AutoConfig(DataRecipe):
         """The keys that the user gave for a method. Back-translation trains the network of `scratch`."""
         settings = getattr(self, method.removesuffix("-hints").replace("-", "_"))
         return self.scratch | settings if method == "back-translation" else settings
+
+    def identity(self, method: str) -> list[Any]:
+        """What the user chose that bears on a method's result, that of the system it builds on included."""
+        is_seeded, is_drafted = method in (*NETWORKS, "phrase"), method in DRAFTED
+        return [self.own(method), self.seed if is_seeded else None, is_drafted and self.identity("phrase")]
 
     def training_recipe(self, method: str) -> Settings:
         return read_recipe(TRAINED[method]) | self.own(method)

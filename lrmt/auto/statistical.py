@@ -24,7 +24,7 @@ def statistical_attempts(config: AutoConfig, split: Split) -> list[Attempt]:
             method,
             "train",
             config.training_recipe(method) | config.data_settings(),
-            config.own(method),
+            config.identity(method),
             START_SECONDS + seconds[method],
         )
         for method in seconds
@@ -33,11 +33,10 @@ def statistical_attempts(config: AutoConfig, split: Split) -> list[Attempt]:
     # Tuned on a part of the training pairs, and tested on dev.
     blind = config.training_recipe("phrase") | split.training_settings(with_monolingual=True)
     blind |= {"dev": None, "test": split.corpus("dev"), "seed": config.seed}
+    identity = config.identity("phrase")
     has_rivals = "phrase" in config.methods and len(config.methods) > 1
     if has_rivals or any(method == CURVE or method.endswith("-hints") for method in config.methods):
-        attempts.append(
-            Attempt(BLIND, "train", blind, config.phrase, START_SECONDS + _blind_seconds(split, 1))
-        )
+        attempts.append(Attempt(BLIND, "train", blind, identity, START_SECONDS + _blind_seconds(split, 1)))
     if CURVE in config.methods:
         shares = [share for share in CURVE_SHARES if split.pairs["train"] // share >= MIN_CURVE_PAIRS]
         attempts.append(
@@ -45,7 +44,7 @@ def statistical_attempts(config: AutoConfig, split: Split) -> list[Attempt]:
                 CURVE,
                 "learning_curve",
                 {"recipe": blind, "shares": shares},
-                config.phrase,
+                identity,
                 START_SECONDS + sum(_blind_seconds(split, share) for share in shares),
                 needs=BLIND,
                 obstacle=None if shares else f"it needs {2 * MIN_CURVE_PAIRS} training pairs",

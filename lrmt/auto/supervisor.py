@@ -102,10 +102,12 @@ class Supervisor:
             )
             record = {"method": attempt.method, "key": attempt.key, "estimate": seconds, "minutes": minutes}
             self.journal.write(attempt.name, outcome="unfinished", reason="it was still running", **record)
+        overdue = patience(seconds, self.left)
         request = {
             "job": attempt.job,
             "recipe": attempt.recipe,
             "minutes": minutes,
+            "deadline": time.time() + min(self.left, overdue) - attempt.closing_seconds,
             "split": asdict(self.split),
             "slots": attempt.slots,
             "out": self.split.inside(directory_of(attempt.name)),
@@ -113,7 +115,7 @@ class Supervisor:
         }
         environment = {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {}
         worker = Worker(attempt.name, request, environment)
-        self.running.append(Running(attempt, worker, patience(seconds, self.left), gpus))
+        self.running.append(Running(attempt, worker, overdue, gpus))
 
     def _take(self, one: Running, answer: dict[str, Any]) -> None:
         if "value" not in answer:

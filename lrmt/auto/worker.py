@@ -37,7 +37,7 @@ class Worker:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",  # text, in which each state of a progress bar is a line
-            env={**os.environ, **environment},
+            env={**os.environ, **_temporary_files_in(self._scratch.name), **environment},
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
         self._relay = threading.Thread(target=self._pass_on_log, args=(name,), daemon=True)
@@ -87,6 +87,12 @@ class Worker:
                 if text := line.rstrip():
                     self._last_line = text
                     log.info(f"  {name}: {text}")
+
+
+def _temporary_files_in(scratch: str) -> dict[str, str]:
+    """A killed job removes nothing itself. Ray's sockets stay where they were: their paths must be short."""
+    usual = tempfile.gettempdir() if sys.platform == "linux" else "/tmp"
+    return {"TMPDIR": scratch, "RAY_TMPDIR": os.environ.get("RAY_TMPDIR", usual)}
 
 
 def serve(work: Callable[[dict[str, Any]], Any]) -> None:

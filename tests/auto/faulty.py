@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,6 +17,7 @@ def work(request):
         os.kill(os.getpid(), signal.SIGKILL)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     below = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    Path(sys.argv[1]).with_name("temporary").write_text(tempfile.mkdtemp())
     Path(sys.argv[1], str(below.pid)).touch()
     time.sleep(600)
 

@@ -166,6 +166,7 @@ def test_methods_that_hang_or_crash_leave_the_winner_and_no_process(resumed, tmp
         assert line in result.stdout and line in result.stderr
     assert "the time ran out" in (out / "report.html").read_text()
     assert translate(out) == translate(resumed[0])
+    assert not Path((tmp_path / "temporary").read_text()).exists()
     assert_ended([int((tmp_path / "orphan").read_text()), *(int(file.name) for file in pids.iterdir())])
 
 

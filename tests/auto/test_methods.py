@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 
 import pytest
 
@@ -11,6 +12,7 @@ from lrmt.auto.networks import network_attempts
 from lrmt.auto.prompting import default_model, prompting_attempts
 from lrmt.auto.settings import load_config
 from lrmt.auto.split import Split, store_split
+from lrmt.auto.statistical import statistical_attempts
 from lrmt.auto.survey import survey
 from lrmt.storage import Folder
 from lrmt.sweep.cluster import ONE_H100_NODE
@@ -86,6 +88,26 @@ def test_a_small_corpus_is_given_the_time_for_the_presets_fewest_steps(tmp_path)
     assert (recipe.min_steps, own.min_steps) == (700, 0)
 
 
+def test_a_changed_setting_makes_new_rows_of_just_the_methods_that_it_bears_on(tmp_path, chat_model):
+    def keys(*overrides):
+        given = [f"{part}={SAMPLE / part}.tsv" for part in ("dev", "test")]
+        text = f"monolingual.jav={SAMPLE / 'train.tsv'}"
+        config, split = planned(tmp_path, f"model={chat_model}", *given, text, *overrides)
+        attempts = [*statistical_attempts(config, split), *prompting_attempts(config, split, LAPTOP)]
+        for method in ("scratch", "back-translation"):
+            attempts += network_attempts(method, config, split, LAPTOP)
+        return {one.method: one.key for one in attempts}
+
+    first = keys()
+    for override, kept in [("seed=1", set()), ("phrase.lm_order=3", {"scratch"})]:
+        assert dict(keys(override).items() & first.items()).keys() == {
+            "ibm1",
+            "retrieval",
+            "many-shot",
+            *kept,
+        }
+
+
 def test_a_combination_loads_its_chat_model_once(chat_model):
     spec, folder = zero_shot(name=str(chat_model))
     chat = spec.model_dump(mode="json")
@@ -124,6 +146,8 @@ def test_a_prompted_and_a_neural_row_each_translate_from_a_copy(tmp_path, chat_m
             "hypothesis"
         ].to_pylist()
         assert row["bytes"] and row["sentences_a_second"]
+    network = json.loads((copy / "methods/back-translation/run.json").read_text())["config"]["model"]
+    assert 0 < network["deadline"] - time.time() < 30 * 60 and network["closing_tokens"] > 0
     hints = json.loads((copy / "methods/retrieval-hints/best.json").read_text())["directions"]["jav-eng"][
         "spec"
     ]["hints"]

@@ -107,7 +107,12 @@ def test_what_resumes_and_what_is_another_row():
     scratch = network("scratch", 100)
     entry = Entry(method="scratch", key=scratch.key, outcome="stopped", minutes=2)
     resumed = place(scratch, {"scratch": entry})
-    assert (resumed.name, resumed.minutes, resumed.seconds) == ("scratch", 2, 140)
+    assert (resumed.name, resumed.minutes, resumed.seconds, resumed.useful_seconds) == (
+        "scratch",
+        2,
+        100,
+        140,
+    )
     done = entry.model_copy(update={"outcome": "finished"})
     assert place(scratch, {"scratch": done}) is None
     assert place(replace(scratch, identity={"width": 64}), {"scratch": done}).name == "scratch-2"
