@@ -66,7 +66,7 @@ def write_inputs(folder: Path, size: str) -> None:
 
 def write_models(folder: Path) -> None:
     """Random weights, two layers. The chat model has a real tokenizer, and also serves as the embedder."""
-    from nllb_shape import save_nllb, shape
+    from nllb_checkpoint import save_nllb, shape
 
     from tests.tiny_models import save_tiny_model
 

@@ -37,7 +37,7 @@ SPLIT_ARGUMENTS = DATA_ARGUMENTS + ", out='{out}'"
 BOTH = "cli python"
 STEPS = "steps=5 warmup_steps=1 decoding.beam_size=1 decoding.max_output_tokens=8"
 SWEEP = "models={chat} budgets=0,128,{top_budget} orders=first,random decoding.max_tokens=4"
-TONE = "models={chat} embedder={chat} prompts=direct k=5 decoding.max_tokens=4"
+TONE = "models={chat} embedder={chat} prompts=direct k=1 decoding.max_tokens=4"
 
 
 def _training(method: str, settings: str = "", **interfaces: str) -> Feature:
@@ -145,8 +145,8 @@ FEATURES = [
     _training("nllb", f"model={{nllb}} {STEPS}", small="job", large="python"),
     Feature(
         "auto",
-        f"auto {{pairs}} methods=phrase,ibm1,mbr --minutes 1 {SPLITS}",
-        f"lrmt.run_auto('{{pairs}}', ['methods=phrase,ibm1,mbr'], minutes=1, {SPLIT_ARGUMENTS})",
+        f"auto {{pairs}} methods=phrase,ibm1,mbr --minutes 1.5 {SPLITS}",
+        f"lrmt.run_auto('{{pairs}}', ['methods=phrase,ibm1,mbr'], minutes=1.5, {SPLIT_ARGUMENTS})",
         "auto.py",
         small="job",
     ),
