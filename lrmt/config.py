@@ -116,7 +116,9 @@ def _apply_override(settings: dict[str, Any], override: str) -> None:
     node: Any = settings
     try:
         for part in parents:
-            node = node[int(part)] if isinstance(node, list) else node.setdefault(part, {})
+            if isinstance(node, dict) and node.get(part) is None:  # absent, or left empty as in `related:`
+                node[part] = {}
+            node = node[int(part) if isinstance(node, list) else part]
         node[int(last) if isinstance(node, list) else last] = _parse_yaml(value, f"the value of {key}")
     except InputError:
         raise

@@ -17,7 +17,7 @@ from lrmt.runs.folder import Run
 from lrmt.training.data import Bitexts, TrainingData
 from lrmt.training.loop.placement import TOKENS_A_GPU
 from lrmt.training.loop.settings import OPERATIONAL, LoopSettings
-from lrmt.training.recipe import MODEL, Trained, TrainingRecipe
+from lrmt.training.recipe import MODEL, Trained, TrainingRecipe, tell
 from lrmt.translators.kinds.neural import NeuralSpec
 
 # Trials train side by side in threads, but transformers changes global state while it loads a model.
@@ -61,7 +61,7 @@ class NeuralRecipe(LoopSettings, TrainingRecipe):
             learner, rows, tags = self.learner_for(self.rows_of(directions), languages)
         dev = validation_rows(directions, self.validation_rows)
         fitted = fit_network(learner, rows, dev, self, run.folder, name, self.seed)
-        run.add_notes(*fitted.notes)
+        tell(run, *fitted.notes)
         record_training(run.folder, name, fitted.model_dump(mode="json"))
         with _ONE_AT_A_TIME:
             spec = NeuralSpec.store(run.folder, name, tags, **self.decoding.model_dump())

@@ -1,5 +1,6 @@
 """What the bilingual and the multilingual recipe share: a transformer trained from scratch."""
 
+import logging
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -17,6 +18,8 @@ from lrmt.training.data import Bitexts
 from lrmt.training.neural import NeuralRecipe
 from lrmt.training.presets import with_preset
 from lrmt.training.recipe import MODEL, Trained
+
+log = logging.getLogger(__name__)
 
 AUTO, CPU = "auto", "cpu"
 
@@ -52,6 +55,7 @@ class ScratchRecipe(ScratchSettings, NeuralRecipe):
     def learner_for(
         self, rows: Sequence[Row], languages: Sequence[Language]
     ) -> tuple[Learner, Sequence[Row], Mapping[str, str]]:
+        log.info(f"Preparing {len(rows):,} rows and their vocabulary")
         settings = ScratchSettings(**self.model_dump(include=set(ScratchSettings.model_fields)))
         learner, prepared = prepare(rows, languages, settings, self.seed)
         return learner, prepared, learner.tags
