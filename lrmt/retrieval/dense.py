@@ -18,7 +18,7 @@ from lrmt.storage import Folder, fingerprint
 
 Encode = Callable[[Sequence[str]], np.ndarray]
 TEXTS_A_FILE = 4096
-SCORES_AT_ONCE = 1 << 24
+SCORES_AT_ONCE = 1 << 25
 MIN_MEAN_RUN = 256  # vectors; shorter runs are multiplied faster once they are copied together
 
 

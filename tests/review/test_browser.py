@@ -238,8 +238,8 @@ def test_two_raters_rate_a_sample_with_gold_mixed_in(site, phone):
     first.go_back()  # and the same again
     press(first, "5" if PERSIAN[0] in first.inner_text(".shown") else "2")
     assert figures(organiser) == [
-        ["reference (gold)", "2", "5.00", "0.00"],
-        ["system", "4", "2.50", "0.00"],
+        ["reference (gold)", "2", "5.00", "0.00", "–"],
+        ["system", "4", "2.50", "0.00", "0"],
         ["Dara", "0", "4", "0", "0", "0", "2.00", "0"],
         ["فرهاد", "0", "0", "4", "0", "0", "3.00", "0"],
         ["Dara", "0", "0", "0", "0", "2", "5.00", "0"],
