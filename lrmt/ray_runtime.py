@@ -120,10 +120,10 @@ def autoscaler_problems(since: float = 0) -> list[str]:
     return problems + ([crash.decode()] if crash else [])
 
 
-def _watch_autoscaler(_: Any, stopped: threading.Event) -> None:
+def _watch_autoscaler(worker: Any, threads_stopped: threading.Event) -> None:
     """Whatever waits for a node would otherwise wait without a word."""
     started, told = time.time(), set[str]()
-    while has_cluster() and not stopped.wait(AUTOSCALER_SECONDS):
+    while has_cluster() and not threads_stopped.wait(AUTOSCALER_SECONDS):
         with suppress(Exception):  # a head that is gone is reported by the work itself
             for problem in set(autoscaler_problems(started)) - told:
                 told.add(problem)

@@ -12,14 +12,20 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import lrmt
 from lrmt.config import read_recipe
 from lrmt.corpus.read import read_pairs
-from lrmt.ray_runtime import start_ray
+from lrmt.prompts.ladder import Ladder
+from lrmt.prompts.tokenizer import ChatTokenizer
+from lrmt.ray_runtime import WITNESS, start_ray
 from lrmt.runs.folder import Run
+from lrmt.storage import Folder
 from lrmt.sweep import dispatch
 from lrmt.sweep.config import load_config
 from lrmt.sweep.evaluation_sets import read_evaluation_sets
 from lrmt.sweep.pool import Pool
+from lrmt.sweep.queries import build_query_sets
+from lrmt.sweep.replica import Context, EngineReplica, Piece
 from lrmt.sweep.run import look_up_subjects, revisions
-from lrmt.translators.setup import Hardware
+from lrmt.translators.model import Model
+from lrmt.translators.setup import Hardware, Setup
 from tests.api_server import api_server
 from tests.tiny_models import REAL_MODEL, save_tiny_model
 
@@ -199,6 +205,20 @@ def test_answers_that_were_paid_for_outlast_the_account(embedded_ray, tmp_path, 
     with api_server(monkeypatch, reply), pytest.raises(lrmt.InputError, match="out of credit"):
         lrmt.run_sweep("quickstart", overrides, tmp_path)
     assert pq.read_table(tmp_path / "translations")["hypothesis"].to_pylist().count("Sugeng") == 4
+
+
+def test_a_slow_task_commits_before_it_ends(tmp_path, monkeypatch):
+    config, run = load_config("quickstart", SMALL), Run(Folder.at(tmp_path))
+    query_sets = build_query_sets(config, read_evaluation_sets(config), run.folder, [])
+    monkeypatch.setattr("lrmt.sweep.replica.PAID_COMMIT_SECONDS", 0)
+    replica, tokenizer = EngineReplica(), ChatTokenizer.for_no_counting()
+    context = Context(run, b"mark", config.decoding, tokenizer, query_sets)
+    run.folder.write_bytes(WITNESS, context.mark)
+    with api_server(monkeypatch, lambda *_: "Sugeng"):
+        replica.load(context, Setup(Model(name="paid", engine="openai"), "openai"), 0, 1, {})
+        reports = replica.run(Ladder.tokenise(tokenizer, []), 0, [Piece("cell", 0, 0, [0, 1, 2])])
+        stored = [len(run.done(run.parts().get("cell", []))) for _ in reports]
+    assert stored == [1, 2, 3]
 
 
 def test_a_resumed_run_keeps_the_revision_that_it_began_with(tmp_path, monkeypatch):
