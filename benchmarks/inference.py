@@ -2,7 +2,8 @@
 
 Without --run: NLLB-600M's shape with random weights, on FLORES devtest sentences, with a fixed output
 length. The peer gets sentences sorted by length, SDPA attention, its key-value cache, bfloat16 where the
-hardware has it, and the better of two batch sizes. Loading and a short warm-up are not timed.
+hardware has it, lrmt's settings of malloc, and the better of two batch sizes.
+Loading and a short warm-up are not timed.
 
 With --run RUN: a trained run's own model and test set, with chrF++ under both. The peer then runs in
 float32 with the same sentence splitting, cap on length and beam size.
@@ -10,6 +11,7 @@ float32 with the same sentence splitting, cap on length and beam size.
 
 import argparse
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -25,6 +27,7 @@ from data import DATA
 from nllb_shape import nllb_shape, shape_spec
 from transformers import AutoTokenizer
 
+from lrmt.allocator import ONE_LASTING_HEAP
 from lrmt.corpus.sentences import split_sentences
 from lrmt.engines.shared_prefix.kernels import has_fast_bfloat16
 from lrmt.languages import Language, resolve_languages
@@ -123,7 +126,7 @@ def shape_job(options: argparse.Namespace) -> Job:
     folder = nllb_shape(options.toy)
     lines = (DATA / "flores200" / "devtest" / "ind_Latn.devtest").read_text(encoding="utf-8").splitlines()
     sentences = [line for line in lines if len(split_sentences(line)) == 1]
-    count = options.sentences or 24
+    count = options.sentences or 48
     texts = sentences[:: max(len(sentences) // count, 1)][:count]
     spec = shape_spec(folder, options.output_tokens, beam_size=options.beam_size)
     return Job(folder, spec, *resolve_languages(["ind", "eng"]), texts)
@@ -150,21 +153,24 @@ def main() -> None:
     )
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--toy", action="store_true", help="a tiny shape, to try the script")
-    parser.add_argument("--sentences", type=int, help="default: 24, or a run's whole test set")
+    parser.add_argument("--sentences", type=int, help="default: 48, or a run's whole test set")
     parser.add_argument("--output-tokens", type=int, default=32)
     parser.add_argument("--beam-size", type=int, default=4)
-    parser.add_argument("--peer-batch", type=int, nargs="+", help="default: 8 and 24; with --run, 32")
+    parser.add_argument("--peer-batch", type=int, nargs="+", help="default: 24 and 48; with --run, 32")
     parser.add_argument("--run", help="a run folder of lrmt train")
     parser.add_argument("--model", default="model", help="the model's folder in the run, such as model/6k")
     parser.add_argument("--direction", help="such as eng-ban; default: the run's first")
     options = parser.parse_args()
+    if not os.environ.keys() >= ONE_LASTING_HEAP.keys():  # so that the peer has them too
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ONE_LASTING_HEAP)
     torch.set_num_threads(num_threads())
     job = run_job(options) if options.run else shape_job(options)
 
     size = Path(job.folder.path(f"{job.spec.directory}/model.bin")).stat().st_size
     default = choose_compute_type("auto", "cuda" if torch.cuda.is_available() else "cpu", size)
-    ours = {f"lrmt, {kind}": measure_lrmt(job, kind) for kind in dict.fromkeys(["int8", "float32", default])}
-    peers = measure_peer(job, options.peer_batch or ([32] if options.run else [8, 24]))
+    kinds = dict.fromkeys([*(["int8", "float32"] if options.run else []), default])
+    ours = {f"lrmt, {kind}": measure_lrmt(job, kind) for kind in kinds}
+    peers = measure_peer(job, options.peer_batch or ([32] if options.run else [24, 48]))
     best = min(peers.values(), key=lambda one: one["seconds"])
     expected = best["outputs"]
     for one in (ours | peers).values():

@@ -8,15 +8,24 @@ import platform
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 MIB = 1 << 20
+ONE_LASTING_HEAP = {
+    "GLIBC_TUNABLES": "glibc.malloc.arena_max=1:glibc.malloc.mmap_max=0:glibc.malloc.hugetlb=1"
+    f":glibc.malloc.trim_threshold={2047 * MIB}"
+}
+"""For a new process: blocks of any size are reused, by any thread, and lie in huge pages."""
 
 
 def reuse_freed_memory() -> None:
     """Keep up to a gigabyte for reuse. Call it after loading, so that loading's own blocks are returned."""
-    _set(M_TRIM_THRESHOLD, 1024 * MIB)
-    _set(M_TOP_PAD, 64 * MIB)  # or a thread's heaps are dropped as they empty
-    _set(M_MMAP_THRESHOLD, 32 * MIB)  # the most that it can be
+    _call("mallopt", M_TRIM_THRESHOLD, 1024 * MIB)
+    _call("mallopt", M_TOP_PAD, 64 * MIB)  # or a thread's heaps are dropped as they empty
+    _call("mallopt", M_MMAP_THRESHOLD, 32 * MIB)  # the most that it can be
 
 
-def _set(parameter: int, value: int) -> None:
+def return_freed_memory() -> None:
+    _call("malloc_trim", 0)
+
+
+def _call(function: str, *arguments: int) -> None:
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(parameter, value)
+        ctypes.CDLL(None)[function](*arguments)

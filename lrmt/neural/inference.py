@@ -5,16 +5,14 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 import ctranslate2
-import numpy as np
 import regex
 from tokenizers import Tokenizer
 
@@ -23,12 +21,13 @@ from lrmt.errors import InputError
 from lrmt.languages import Language
 from lrmt.neural.decoding import MAX_TOKENS, Decoding
 from lrmt.neural.pieces import END, Pieces
+from lrmt.neural.search import Search, SearchProcess
 from lrmt.runs.records import Translation
 
 log = logging.getLogger(__name__)
 
 CUBLAS = "libcublas.so.12"
-BATCH_TOKENS = {"cpu": 8192, "cuda": 32768}
+BATCH_TOKENS = {"cpu": 4096, "cuda": 32768}
 """Source tokens times beams."""
 SHORTEST = 32
 """Shorter sentences count as this long, since each beam holds a score for the whole vocabulary."""
@@ -38,10 +37,7 @@ UNSPACED_SCRIPTS = ("Hans", "Hant", "Jpan")
 
 _LINE = regex.compile(r"\S(?:[^\n]*\S)?")
 _WORD = regex.compile(r"[\p{L}\p{N}]")
-_engines: "WeakValueDictionary[tuple[Path, str, str, int], ctranslate2.Translator]" = WeakValueDictionary()
-
-if {"AVX512_SKX", "X86_V4"} & set(np.show_config("dicts")["SIMD Extensions"].get("found", ())):
-    os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")  # which it never picks by itself
+_engines: "WeakValueDictionary[tuple[str, str, str, int], Search | SearchProcess]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -55,12 +51,11 @@ class NeuralTranslator:
     def __init__(self, directory: Path, tags: Mapping[str, str], decoding: Decoding) -> None:
         self.tags, self.decoding = tags, decoding
         device = "cuda" if ctranslate2.get_cuda_device_count() and _load_cublas() else "cpu"
-        compute_type = choose_compute_type(
-            decoding.compute_type, device, (directory / "model.bin").stat().st_size
-        )
+        model_bytes = (directory / "model.bin").stat().st_size
+        compute_type = choose_compute_type(decoding.compute_type, device, model_bytes)
         try:
             self.pieces = Pieces(Tokenizer.from_file(str(directory / "tokenizer.json")), tags.values())
-            self.engine = _engine(directory, device, compute_type, num_threads())
+            self.engine = _engine(str(directory), device, compute_type, model_bytes)
         except Exception as error:  # tokenizers raises nothing narrower
             raise InputError(f"cannot load the model in {directory}: {error}") from error
         for tag in tags.values():
@@ -122,21 +117,20 @@ class NeuralTranslator:
         """A batch has one cap. A search that outran its sentence's own is done again, as if alone."""
         decoding = self.decoding
         caps = [decoding.cap(len(source) - 2) for source in longest_first]
-        results = self.engine.translate_batch(
-            longest_first,
-            [[tag]] * len(longest_first),
-            beam_size=decoding.beam_size,
-            num_hypotheses=decoding.beam_size,  # the longest of them tells at which step the search ended
-            length_penalty=decoding.length_penalty,
-            no_repeat_ngram_size=decoding.no_repeat_ngram_size,
-            min_decoding_length=decoding.min_output_tokens + 1,  # the tag counts
-            max_decoding_length=caps[0] + 1,
-            max_input_length=0,
-            disable_unk=True,
-            return_end_token=True,
-        )
-        outputs = [self._output(result.hypotheses[0][1:]) for result in results]
-        outran = [n for n, result in enumerate(results) if max(map(len, result.hypotheses)) > caps[n] + 1]
+        options = {
+            "beam_size": decoding.beam_size,
+            "num_hypotheses": decoding.beam_size,  # the longest of them tells at which step the search ended
+            "length_penalty": decoding.length_penalty,
+            "no_repeat_ngram_size": decoding.no_repeat_ngram_size,
+            "min_decoding_length": decoding.min_output_tokens + 1,  # the tag counts
+            "max_decoding_length": caps[0] + 1,
+            "max_input_length": 0,
+            "disable_unk": True,
+            "return_end_token": True,
+        }
+        results = self.engine(longest_first, tag, options)
+        outputs = [self._output(hypotheses[0][1:]) for hypotheses in results]
+        outran = [n for n, hypotheses in enumerate(results) if max(map(len, hypotheses)) > caps[n] + 1]
         for _, group in groupby(outran, caps.__getitem__):
             places = list(group)
             for place, again in zip(
@@ -150,17 +144,12 @@ class NeuralTranslator:
         return _Output(self.pieces.decode(ids), len(tokens), is_capped=tokens[-1:] != [END])
 
 
-def _engine(directory: Path, device: str, compute_type: str, threads: int) -> ctranslate2.Translator:
+def _engine(directory: str, device: str, compute_type: str, model_bytes: int) -> Search | SearchProcess:
     """Translators that differ only in how they decode share their weights."""
-    key = directory, device, compute_type, threads
+    key = directory, device, compute_type, num_threads()
     if (engine := _engines.get(key)) is None:
-        load = partial(
-            ctranslate2.Translator, str(directory), device, compute_type=compute_type, intra_threads=threads
-        )
-        # OpenMP keeps the loading thread's team while that lives, and with more threads than cores
-        # it sleeps between operations instead of spinning.
-        with ThreadPoolExecutor(1) as loader:
-            engine = _engines[key] = loader.submit(load).result()
+        is_apart = device == "cpu" and model_bytes > LARGE_MODEL_BYTES
+        engine = _engines[key] = SearchProcess(*key) if is_apart else Search(*key)
     return engine
 
 

@@ -1,7 +1,11 @@
+import gc
 import json
 import shutil
+import signal
 import subprocess
 import sys
+import threading
+from weakref import WeakValueDictionary
 
 import pytest
 import torch
@@ -11,7 +15,7 @@ from pyarrow import fs
 from tokenizers import Tokenizer, models
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from lrmt.errors import InputError
+from lrmt.errors import InputError, RunError
 from lrmt.languages import resolve_languages
 from lrmt.neural import inference
 from lrmt.neural.inference import choose_compute_type, num_threads
@@ -213,3 +217,24 @@ def test_a_gpu_is_used_only_with_the_cublas_that_ctranslate2_opens(load, tmp_pat
     (wheel / inference.CUBLAS).symlink_to(inference.ctranslate2._ext.__file__)  # any library will do
     monkeypatch.syspath_prepend(tmp_path)
     assert inference._load_cublas()
+
+
+def test_a_large_model_searches_alike_in_a_process_that_ends_with_it(load, monkeypatch):
+    expected = load(compute_type="int8", max_output_tokens=9).translate(SENTENCES, IND, ENG)
+    monkeypatch.setattr(inference, "LARGE_MODEL_BYTES", 0)
+    monkeypatch.setattr(inference, "_engines", WeakValueDictionary())
+    translator = load(compute_type="int8", max_output_tokens=9)
+    assert translator.translate(SENTENCES, IND, ENG) == expected
+    with pytest.raises(RunError, match="beam"):
+        translator.engine([["ind_Latn"]], "eng_Latn", {"beam_size": "wide"})
+
+    translator.engine.process.send_signal(signal.SIGSTOP)
+    threading.Timer(0.2, translator.engine.process.kill).start()
+    with pytest.raises(RunError, match="has died"):
+        translator.translate(SENTENCES[:1], IND, ENG)
+    assert translator.translate(SENTENCES, IND, ENG) == expected
+
+    process = translator.engine.process
+    del translator
+    gc.collect()
+    assert process.poll() is not None
