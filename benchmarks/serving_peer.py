@@ -11,10 +11,13 @@ import uvicorn
 from fastapi import FastAPI
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+from lrmt.engines.shared_prefix.kernels import has_fast_bfloat16
+
 checkpoint, port, output_tokens, beam = sys.argv[1], *map(int, sys.argv[2:])
 tokenizer = AutoTokenizer.from_pretrained(checkpoint, src_lang="eng_Latn")
 device = "cuda" if torch.cuda.is_available() else "cpu"
-dtype = torch.float16 if device == "cuda" else torch.float32
+on_cpu = torch.bfloat16 if has_fast_bfloat16(torch.device("cpu")) else torch.float32
+dtype = torch.float16 if device == "cuda" else on_cpu
 model = AutoModelForSeq2SeqLM.from_pretrained(checkpoint, dtype=dtype).to(device).eval()
 model.generation_config.max_length = None
 one_at_a_time = threading.Lock()  # or 32 handlers, each with every core, would fight over them
