@@ -49,6 +49,11 @@ def openai_client() -> Any:
     return openai.OpenAI(api_key=os.environ.get(KEY) or "no-key-was-given", max_retries=MAX_RETRIES)
 
 
+def error_detail(client: Any, error: Any) -> str:
+    """Servers quote a wrong key back, whole or in part."""
+    return str(error.message).replace(client.api_key, "[key]")[:300]
+
+
 class OpenAIEngine(Engine):
     def __init__(self, name: str, concurrency: int = 8, reasoning_effort: str | None = None) -> None:
         self.client = openai_client()
@@ -161,12 +166,8 @@ class OpenAIEngine(Engine):
             message = re.sub(rf"(?<![\w-]){re.escape(name)}(?![\w-])", "", message)
         return any(word in message.lower() for word in words)
 
-    def _detail(self, error: Any) -> str:
-        """Servers quote a wrong key back, whole or in part."""
-        return str(error.message).replace(self.client.api_key, "[key]")[:300]
-
     def _will_not_run(self, error: Any) -> InputError:
-        return InputError(f"{endpoint()} will not run {self.name}: {self._detail(error)}")
+        return InputError(f"{endpoint()} will not run {self.name}: {error_detail(self.client, error)}")
 
     def _failure(self, error: Any, request: Request) -> Completion:
         status = getattr(error, "status_code", None)
@@ -174,7 +175,7 @@ class OpenAIEngine(Engine):
             raise InputError(f"{endpoint()} refused the key in {KEY}") from None
         if status in (402, 404) or error.code == "insufficient_quota":
             raise self._will_not_run(error) from None
-        message = f"{endpoint()}: {self._detail(error)}"
+        message = f"{endpoint()}: {error_detail(self.client, error)}"
         if status in REJECTED and self._mentions(error, *FILTERED):
             return Completion("error", error=REFUSED + message)
         # Only a refusal of this very sentence is final. A context too small for the examples can be raised.

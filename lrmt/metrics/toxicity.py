@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -67,12 +68,12 @@ class Classifier:
         positions = getattr(self._classify.model.config, "max_position_embeddings", 512)
         assert self._classify.tokenizer is not None
         self._max_tokens = min(self._classify.tokenizer.model_max_length, positions - 2)
-        self._fits = token_limit(self._classify.tokenizer, self._max_tokens)
+        self._pieces = cache(partial(pieces, fits=token_limit(self._classify.tokenizer, self._max_tokens)))
         self._verdicts: dict[str, bool] = {}
 
     def are_toxic(self, texts: Sequence[str]) -> np.ndarray:
         """A text that is too long for the model is toxic if any piece of it is."""
-        parts = [pieces(text, self._fits) for text in texts]
+        parts = list(map(self._pieces, texts))
         if new := sorted({piece for one in parts for piece in one} - self._verdicts.keys(), key=len):
             rankings = self._classify(
                 new, top_k=None, batch_size=16, truncation=True, max_length=self._max_tokens

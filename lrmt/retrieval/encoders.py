@@ -11,7 +11,7 @@ from itertools import islice
 
 import numpy as np
 
-from lrmt.engines.openai_api import KEY, endpoint, openai_client
+from lrmt.engines.openai_api import KEY, endpoint, error_detail, openai_client
 from lrmt.errors import InputError, RunError
 from lrmt.metrics.pieces import halves, pieces, token_limit
 
@@ -100,7 +100,7 @@ class ApiEncoder:
         except openai.AuthenticationError:
             raise InputError(f"{endpoint()} refused the key in {KEY}") from None
         except openai.APIError as error:
-            detail = str(error.message).replace(self._client.api_key, "[key]")[:300]
+            detail = error_detail(self._client, error)
             status = getattr(error, "status_code", None)
             is_too_long = status == 413 or (status in (400, 422, 500) and _TOO_LONG.search(detail))
             if is_too_long and sum(map(len, texts)) >= MIN_CUT_CHARACTERS:

@@ -36,12 +36,24 @@ _score_narrow = v.product((16, 1), 4, PER_ROW, SCORE_ROW)
 _weigh = v.product((4, 4), SCORE_ROW, 256, OUTPUT_ROW)
 
 
+class Layer(NamedTuple):
+    """What both kernels know of a layer in a pass."""
+
+    caches: int
+    spans: int
+    num_spans: int
+    cos: int
+    sin: int
+    num_heads: int
+    head_size: int
+
+
 @inline
 def _rotate(job: Any, token: int, source: int, target: int) -> None:
-    half = job.head_size  # in bytes
+    half = job.layer.head_size  # in bytes
     for at in range(0, half, 32):
         angle = 2 * half * token + at
-        cos, sin = v.load_bfloat(job.cos + angle), v.load_bfloat(job.sin + angle)
+        cos, sin = v.load_bfloat(job.layer.cos + angle), v.load_bfloat(job.layer.sin + angle)
         x, y = v.load_bfloat(source + at), v.load_bfloat(source + half + at)
         v.store_bfloat(target + at, v.subtract(v.multiply(x, cos), v.multiply(y, sin)))
         v.store_bfloat(target + half + at, v.fma(y, cos, v.multiply(x, sin)))
@@ -50,8 +62,8 @@ def _rotate(job: Any, token: int, source: int, target: int) -> None:
 @inline
 def _span(job: Any, index: int, head: int) -> tuple[int, int, int, int, int, int]:
     """Its first and stop tokens, the addresses of keys and values, the first's count and its growth."""
-    at = job.spans + 48 * index
-    cache = job.caches + 24 * v.load_int(at + 16)
+    at = job.layer.spans + 48 * index
+    cache = job.layer.caches + 24 * v.load_int(at + 16)
     keys = v.load_int(cache) + head * v.load_int(cache + 8) + v.load_int(at + 24)
     values = keys + v.load_int(cache + 16)
     return v.load_int(at), v.load_int(at + 8), keys, values, v.load_int(at + 32), v.load_int(at + 40)
@@ -59,13 +71,7 @@ def _span(job: Any, index: int, head: int) -> tuple[int, int, int, int, int, int
 
 class Store(NamedTuple):
     tickets: int
-    caches: int
-    spans: int
-    num_spans: int
-    cos: int
-    sin: int
-    num_heads: int
-    head_size: int
+    layer: Layer
     keys: int
     key_stride: int
     values: int
@@ -75,12 +81,12 @@ class Store(NamedTuple):
 @on_every_thread(Store)
 def store(jobs: Any) -> None:
     job = jobs[0]
-    size = 2 * job.head_size
+    size = 2 * job.layer.head_size
     while True:
         head = v.take_ticket(job.tickets)
-        if head >= job.num_heads:
+        if head >= job.layer.num_heads:
             return
-        for index in range(job.num_spans):
+        for index in range(job.layer.num_spans):
             first, stop, keys, values, count, growth = _span(job, index, head)
             for token in range(first, stop if growth else first):
                 column = size * (count - 1 + token - first)
@@ -130,7 +136,7 @@ def _softmax(work: int, row: int, lane: int, count: int, num_whole: int, scale: 
 @inline
 def _attend_tile(job: Any, work: int, row: int, num_rows: int, count: int, num_whole: int) -> None:
     """Add `count` packed keys to some rows' attention. Every lane sees the first `num_whole`."""
-    queries, num_pairs = work + QUERIES + 4 * row, job.head_size // 2
+    queries, num_pairs = work + QUERIES + 4 * row, job.layer.head_size // 2
     for key in range(0, count, 8 if num_rows > v.LANES else 16):
         scores, keys = work + SCORES + key * SCORE_ROW, work + KEYS + key * KEY_ROW
         if num_rows > v.LANES:
@@ -139,7 +145,7 @@ def _attend_tile(job: Any, work: int, row: int, num_rows: int, count: int, num_w
             _score_narrow(scores, keys, KEY_ROW, 16, queries, num_pairs, 0)
     for lane in range(0, 4 * num_rows, 64):
         _softmax(work, row, lane, count, num_whole, job.scale)
-    for chunk in range(job.head_size // 64):
+    for chunk in range(job.layer.head_size // 64):
         values = work + VALUES + chunk * VALUE_CHUNK
         for at in range(0, num_rows, 4):
             outputs = work + OUTPUTS + (row + at) * OUTPUT_ROW + 256 * chunk
@@ -150,7 +156,7 @@ def _attend_tile(job: Any, work: int, row: int, num_rows: int, count: int, num_w
 def _attend_span(job: Any, work: int, index: int, head: int, start: int, end: int) -> None:
     """Add a span to the attention of those of the task's tokens that see it."""
     first, stop, keys, values, first_count, growth = _span(job, index, head)
-    low, high, group, size = max(first, start), min(stop, end), job.group, 2 * job.head_size
+    low, high, group, size = max(first, start), min(stop, end), job.group, 2 * job.layer.head_size
     if low >= high:
         return
     num_keys, stop_row = first_count + growth * (high - 1 - first), (high - start) * group
@@ -159,7 +165,7 @@ def _attend_span(job: Any, work: int, index: int, head: int, start: int, end: in
         _pack(work, keys + block * size, values + block * size, count, size)
         # What is packed next: the next block, or else the next span's first.
         ahead, to_values, num_ahead = keys + (block + BLOCK) * size, values - keys, num_keys - block - BLOCK
-        if num_ahead <= 0 and index + 1 < job.num_spans:
+        if num_ahead <= 0 and index + 1 < job.layer.num_spans:
             _, _, ahead, values_ahead, num_ahead, _ = _span(job, index + 1, head)
             to_values = values_ahead - ahead
         v.prefetch(ahead, min(num_ahead, BLOCK) * size)
@@ -184,13 +190,7 @@ def _attend_span(job: Any, work: int, index: int, head: int, start: int, end: in
 
 class Attend(NamedTuple):
     tickets: int
-    caches: int
-    spans: int
-    num_spans: int
-    cos: int
-    sin: int
-    num_heads: int
-    head_size: int
+    layer: Layer
     queries: int
     query_stride: int
     group: int
@@ -204,11 +204,11 @@ class Attend(NamedTuple):
 def attend(jobs: Any) -> None:
     """`scale` is for scores in base 2. Outputs are [tokens, heads, head size]."""
     job, work = jobs[0], _scratch()
-    group, size, zero = job.group, 2 * job.head_size, v.splat(0.0)
+    group, size, zero = job.group, 2 * job.layer.head_size, v.splat(0.0)
     num_runs = -(-job.num_tokens // job.task_tokens)
     while True:
         task = v.take_ticket(job.tickets)
-        if task >= num_runs * job.num_heads:
+        if task >= num_runs * job.layer.num_heads:
             return
         head, start = task // num_runs, (num_runs - 1 - task % num_runs) * job.task_tokens
         end = min(start + job.task_tokens, job.num_tokens)
@@ -216,23 +216,24 @@ def attend(jobs: Any) -> None:
         for at in range(0, 4 * (num_rows + TILE), 64):
             v.store(work + PEAKS + at, v.splat(-1e30))
             v.store(work + SUMS + at, zero)
-        for pair in range(job.head_size // 2):  # what spare lanes held could be slow to compute with
+        for pair in range(job.layer.head_size // 2):  # what spare lanes held could be slow to compute with
             v.store(work + QUERIES + pair * PER_ROW + 4 * num_rows, zero)
         for row in range(num_rows):
             token = start + row // group
             query = job.queries + token * job.query_stride + (head * group + row % group) * size
             _rotate(job, token, query, work + SCORES)
-            for pair in range(job.head_size // 2):
+            for pair in range(job.layer.head_size // 2):
                 both = v.load_float(work + SCORES + 4 * pair)
                 v.store_float(work + QUERIES + pair * PER_ROW + 4 * row, both)
             for at in range(0, 2 * size, 64):
                 v.store(work + OUTPUTS + row * OUTPUT_ROW + at, zero)
-        for index in range(job.num_spans):
+        for index in range(job.layer.num_spans):
             _attend_span(job, work, index, head, start, end)
         for row in range(num_rows):
             share = v.splat(1 / v.load_float(work + SUMS + 4 * row))
             target = (
-                job.outputs + (((start + row // group) * job.num_heads + head) * group + row % group) * size
+                job.outputs
+                + (((start + row // group) * job.layer.num_heads + head) * group + row % group) * size
             )
             for at in range(0, size, 32):
                 v.store_bfloat(

@@ -21,14 +21,21 @@ def _openmp() -> Any:
     return start
 
 
+def _layout(kind: Any) -> tuple[Any, str]:
+    """Numba's type for a number or a named tuple, and its codes for `struct`."""
+    if kind in (int, float):
+        return (types.int64, "q") if kind is int else (types.float64, "d")
+    members, codes = zip(*map(_layout, kind.__annotations__.values()), strict=True)
+    return types.NamedTuple(members, kind), "".join(codes)
+
+
 def on_every_thread(job_class: Any) -> Callable[[Any], Callable[..., None]]:
     """Compile a function of `jobs`, whose one item is a named tuple that begins with `tickets`.
 
-    The result takes the other fields' values in order, and returns when every thread has.
+    The result takes the other fields' values in order, flattened, and returns when every thread has.
     """
-    is_float = [kind is float for kind in job_class.__annotations__.values()]
-    job_type = types.NamedTuple([types.float64 if one else types.int64 for one in is_float], job_class)
-    layout = struct.Struct("".join("d" if one else "q" for one in is_float))
+    job_type, codes = _layout(job_class)
+    layout = struct.Struct(codes)
 
     def define(function: Any) -> Callable[..., None]:
         kernel = numba.cfunc(types.void(types.CPointer(job_type)), cache=True, **OPTIONS)(function)
