@@ -33,7 +33,7 @@ from lrmt.corpus.sentences import split_sentences
 from lrmt.engines.shared_prefix.kernels import has_fast_bfloat16
 from lrmt.languages import Language, resolve_languages
 from lrmt.neural.checkpoint import load_model
-from lrmt.neural.inference import choose_compute_type, num_threads
+from lrmt.neural.engine import choose_compute_type, num_threads
 from lrmt.runs.folder import Run
 from lrmt.storage import Folder
 from lrmt.translators.kinds.neural import NeuralSpec
@@ -112,7 +112,7 @@ def measure(job: Job, systems: dict[str, Translate], rounds: int) -> dict[str, d
 
 def warm_peers(job: Job, batch_sizes: Sequence[int]) -> dict[str, Translate]:
     peer = Peer(job)
-    peer.generate([[10, 11]], 2)
+    peer.generate([[10, 11]] * max(batch_sizes), 2)
     return {f"transformers, batch {size}": partial(peer.translate, batch_size=size) for size in batch_sizes}
 
 
@@ -120,7 +120,8 @@ def warm_lrmt(job: Job, **settings: Any) -> Translate:
     spec = job.spec.model_copy(update=settings)
     translator = spec.load(job.folder)
     brief = spec.model_copy(update={"min_output_tokens": 1, "max_output_tokens": 2})
-    brief.load(job.folder).translate(job.texts[:1], job.source, job.target)  # the two share their engine
+    # The two share their engine, which fits its threads to the size of its first job.
+    brief.load(job.folder).translate(job.texts, job.source, job.target)
     return lambda texts: [one.hypothesis for one in translator.translate(texts, job.source, job.target)]
 
 

@@ -1,44 +1,30 @@
 """Beam search through CTranslate2. Imports neither torch nor transformers, so it starts fast."""
 
-import ctypes
-import logging
-import os
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
-from weakref import WeakValueDictionary
+from typing import Any
 
-import ctranslate2
 import regex
-from tokenizers import Tokenizer
 
 from lrmt.corpus.sentences import split_sentences
 from lrmt.errors import InputError
 from lrmt.languages import Language
-from lrmt.neural.alphabet import spelt_in
 from lrmt.neural.decoding import MAX_TOKENS, Decoding
+from lrmt.neural.engine import shared_engine
 from lrmt.neural.pieces import END, Pieces
-from lrmt.neural.search import Search, SearchProcess
+from lrmt.neural.search import Tokens
 from lrmt.runs.records import Translation
 
-log = logging.getLogger(__name__)
-
-CUBLAS = "libcublas.so.12"
 BATCH_TOKENS = {"cpu": 4096, "cuda": 32768}
-"""Source tokens times beams. The last batch may have half as many again."""
+"""Source tokens times beams. The last batches may have half as many again."""
 SHORTEST = 32
 """Shorter sentences count as this long, since each beam holds a score for the whole vocabulary."""
-LARGE_MODEL_BYTES = 500e6
-"""A smaller model gains little time from fewer bits, and its outputs change more."""
 UNSPACED_SCRIPTS = ("Hans", "Hant", "Jpan")
 
 _LINE = regex.compile(r"\S(?:[^\n]*\S)?")
 _WORD = regex.compile(r"[\p{L}\p{N}]")
-_engines: "WeakValueDictionary[tuple[object, ...], Search | SearchProcess]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -53,18 +39,8 @@ class NeuralTranslator:
         self, directory: Path, tags: Mapping[str, str], decoding: Decoding, alphabet: Sequence[str] | None
     ) -> None:
         self.tags, self.decoding = tags, decoding
-        device = "cuda" if ctranslate2.get_cuda_device_count() and _load_cublas() else "cpu"
-        model_bytes = (directory / "model.bin").stat().st_size
-        compute_type = choose_compute_type(decoding.compute_type, device, model_bytes)
-        try:
-            self.pieces = Pieces(Tokenizer.from_file(str(directory / "tokenizer.json")), tags.values())
-            self.shortlist = frozenset[str]()
-            # On a GPU in 16 bits, CTranslate2 pads the output layer and cannot switch between two lists.
-            if alphabet and decoding.shortlist and compute_type == "int8":
-                self.shortlist = spelt_in(alphabet, self.pieces.tokenizer.get_vocab())
-            self.engine = _engine(str(directory), device, compute_type, self.shortlist, model_bytes)
-        except Exception as error:  # tokenizers raises nothing narrower
-            raise InputError(f"cannot load the model in {directory}: {error}") from error
+        self.engine = shared_engine(directory, decoding.compute_type, alphabet)
+        self.pieces = Pieces(self.engine.tokenizer, tags.values())
         for tag in tags.values():
             if self.pieces.tokenizer.token_to_id(tag) is None:
                 raise InputError(f"the model in {directory} has no language token {tag}")
@@ -79,13 +55,8 @@ class NeuralTranslator:
             sentence: [source_tag, *map(token, ids), END]
             for sentence, ids in zip(worded, self.pieces.encode(worded), strict=True)
         }
-        fitting = [sentence for sentence in worded if len(sources[sentence]) <= MAX_TOKENS]
-        fitting.sort(key=lambda sentence: (self._is_listed(sources[sentence]), -len(sources[sentence])))
-        outputs: dict[str, _Output] = {}
-        for _, alike in groupby(fitting, lambda sentence: self._is_listed(sources[sentence])):
-            for batch in self._batches(list(alike), sources):
-                found = self._search([sources[one] for one in batch], target_tag)
-                outputs.update(zip(batch, found, strict=True))
+        fitting = {sentence: tokens for sentence, tokens in sources.items() if len(tokens) <= MAX_TOKENS}
+        outputs = self._search(fitting, target_tag)
 
         space = "" if target.script in UNSPACED_SCRIPTS else " "
 
@@ -108,9 +79,9 @@ class NeuralTranslator:
 
         return [record(text) for text in texts]
 
-    def _is_listed(self, source: list[str]) -> bool:
+    def _is_listed(self, source: Tokens) -> bool:
         """A sentence with a letter of another script may have to copy it, and gets the whole vocabulary."""
-        return self.shortlist.issuperset(source)
+        return self.decoding.shortlist and self.engine.shortlist.issuperset(source)
 
     def _tag(self, language: Language) -> str:
         if language.code not in self.tags:
@@ -120,83 +91,60 @@ class NeuralTranslator:
     def _split(self, line: str) -> list[str]:
         return split_sentences(line) if self.decoding.split_sentences else [line]
 
-    def _batches(self, longest_first: list[str], sources: Mapping[str, list[str]]) -> Iterator[list[str]]:
-        budget, start = BATCH_TOKENS[self.engine.device] // self.decoding.beam_size, 0
-        while start < len(longest_first):
-            size = max(budget // max(len(sources[longest_first[start]]), SHORTEST), 1)
-            if len(longest_first) - start < 1.5 * size:  # a batch of a few reads all the weights too
-                size = len(longest_first) - start
-            yield longest_first[start : start + size]
-            start += size
-
-    def _search(self, longest_first: list[list[str]], tag: str) -> list[_Output]:
+    def _search(self, sources: Mapping[str, Tokens], tag: str, by_cap: bool = False) -> dict[str, _Output]:
         """A batch has one cap. A search that outran its sentence's own is done again, as if alone."""
-        decoding = self.decoding
-        caps = [decoding.cap(len(source) - 2) for source in longest_first]
-        options = {
-            "beam_size": decoding.beam_size,
-            "num_hypotheses": decoding.beam_size,  # the longest of them tells at which step the search ended
-            "length_penalty": decoding.length_penalty,
-            "no_repeat_ngram_size": decoding.no_repeat_ngram_size,
-            "min_decoding_length": decoding.min_output_tokens + 1,  # the tag counts
-            "max_decoding_length": caps[0] + 1,
+        if not sources:
+            return {}
+        search = self.engine.search(len(sources) * self.decoding.beam_size)
+        budget = BATCH_TOKENS[self.engine.device] // self.decoding.beam_size
+        lengths = {sentence: len(tokens) for sentence, tokens in sources.items()}
+        kinds = {one: (self._is_listed(its), by_cap and self._steps(its)) for one, its in sources.items()}
+        ordered = sorted(sources, key=lambda sentence: (kinds[sentence], -lengths[sentence]))
+        batches = [
+            batch
+            for _, alike in groupby(ordered, kinds.__getitem__)
+            for batch in deal(list(alike), lengths, budget, search.model.replicas)
+        ]
+        asked = [([sources[one] for one in batch], self._options(sources[batch[0]])) for batch in batches]
+        outputs, outran = {}, {}
+        for sentence, (best, steps) in zip(chain(*batches), search(asked, tag), strict=True):
+            if steps > self._steps(sources[sentence]):
+                outran[sentence] = sources[sentence]
+            else:
+                outputs[sentence] = self._output(best[1:])
+        return outputs | self._search(outran, tag, by_cap=True)
+
+    def _steps(self, source: Tokens) -> int:
+        """The most that its search may take. Writing the tag is one."""
+        return self.decoding.cap(len(source) - 2) + 1
+
+    def _options(self, longest: Tokens) -> dict[str, Any]:
+        return {
+            "beam_size": self.decoding.beam_size,
+            "length_penalty": self.decoding.length_penalty,
+            "no_repeat_ngram_size": self.decoding.no_repeat_ngram_size,
+            "min_decoding_length": self.decoding.min_output_tokens + 1,
+            "max_decoding_length": self._steps(longest),
             "max_input_length": 0,
-            "use_vmap": self._is_listed(longest_first[0]),
+            "use_vmap": self._is_listed(longest),
             "disable_unk": True,
             "return_end_token": True,
         }
-        results = self.engine(longest_first, tag, options)
-        outputs = [self._output(hypotheses[0][1:]) for hypotheses in results]
-        outran = [n for n, hypotheses in enumerate(results) if max(map(len, hypotheses)) > caps[n] + 1]
-        for _, group in groupby(outran, caps.__getitem__):
-            places = list(group)
-            for place, again in zip(
-                places, self._search([longest_first[n] for n in places], tag), strict=True
-            ):
-                outputs[place] = again
-        return outputs
 
-    def _output(self, tokens: list[str]) -> _Output:
+    def _output(self, tokens: Tokens) -> _Output:
         ids = (id for id in map(self.pieces.tokenizer.token_to_id, tokens) if id is not None)
         return _Output(self.pieces.decode(ids), len(tokens), is_capped=tokens[-1:] != [END])
 
 
-def _engine(
-    directory: str, device: str, compute_type: str, shortlist: frozenset[str], model_bytes: int
-) -> Search | SearchProcess:
-    """Translators that differ only in how they decode share their weights."""
-    key = directory, device, compute_type, num_threads(), shortlist
-    if (engine := _engines.get(key)) is None:
-        is_apart = device == "cpu" and model_bytes > LARGE_MODEL_BYTES
-        engine = _engines[key] = SearchProcess(*key) if is_apart else Search(*key)
-    return engine
-
-
-@cache
-def _load_cublas() -> bool:
-    """CTranslate2 opens it at the first sentence and looks in no wheel. Torch brings only CUDA 13's."""
-    for library in (CUBLAS, *(f"{path}/nvidia/cublas/lib/{CUBLAS}" for path in sys.path if path)):
-        with suppress(OSError):
-            ctypes.CDLL(library)
-            return True
-    log.warning(f"Translating on the CPU, since the GPU needs {CUBLAS}: pip install 'lrmt[cuda]'")
-    return False
-
-
-def num_threads() -> int:
-    """Ray sets OMP_NUM_THREADS to a worker's share of the cores."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return int(asked)
-    from joblib import cpu_count  # knows a container's quota
-
-    return cpu_count()
-
-
-def choose_compute_type(asked: str, device: str, model_bytes: int) -> str:
-    supported = ctranslate2.get_supported_compute_types(device)
-    if asked == "auto":
-        best = "float16" if device == "cuda" else "int8"
-        return best if best in supported and model_bytes > LARGE_MODEL_BYTES else "float32"
-    if asked not in supported:
-        raise InputError(f"this machine's {device} cannot compute in {asked}; set compute_type to auto")
-    return asked
+def deal(
+    longest_first: list[str], lengths: Mapping[str, int], budget: int, replicas: int
+) -> Iterator[list[str]]:
+    """Batches in rounds of one for each replica, dealt like cards so that they end together."""
+    start = 0
+    while start < len(longest_first):
+        size = replicas * max(budget // max(lengths[longest_first[start]], SHORTEST), 1)
+        if len(longest_first) - start < 1.5 * size:  # a batch of a few reads all the weights too
+            size = len(longest_first) - start
+        for first in range(start, start + min(replicas, size)):
+            yield longest_first[first : start + size : replicas]
+        start += size

@@ -7,13 +7,13 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 import ctranslate2
 import numpy as np
@@ -22,30 +22,51 @@ from lrmt.allocator import ONE_LASTING_HEAP, return_freed_memory
 from lrmt.errors import RunError
 
 Tokens = list[str]
+Batch = tuple[list[Tokens], dict[str, Any]]
+"""Sources, and the options of CTranslate2's `translate_batch`."""
+Found = tuple[Tokens, int]
+"""The best hypothesis, and the step at which its search ended."""
 
 if {"AVX512_SKX", "X86_V4"} & set(np.show_config("dicts")["SIMD Extensions"].get("found", ())):
     os.environ.setdefault("CT2_FORCE_CPU_ISA", "AVX512")  # which it never picks by itself
 
 
-class Search:
-    """With the option `use_vmap`, it writes only the tokens of `shortlist`."""
+class Model(NamedTuple):
+    directory: str
+    device: str
+    compute_type: str
+    shortlist: Tokens
+    """With the option `use_vmap`, a search writes only these."""
+    replicas: int
+    """They share the weights, and each takes one batch at a time."""
+    threads_each: int
 
-    def __init__(
-        self, directory: str, device: str, compute_type: str, threads: int, shortlist: Collection[str]
-    ) -> None:
-        self.device = device
+
+class Search:
+    def __init__(self, model: Model) -> None:
+        self.model = model
         load = partial(
-            ctranslate2.Translator, device=device, compute_type=compute_type, intra_threads=threads
+            ctranslate2.Translator,
+            device=model.device,
+            compute_type=model.compute_type,
+            inter_threads=model.replicas,
+            intra_threads=model.threads_each,
         )
         # OpenMP keeps the loading thread's team while that lives, and with more threads than cores
         # it sleeps between operations instead of spinning.
-        with ThreadPoolExecutor(1) as loader, _with_shortlist(directory, shortlist) as model:
-            self._translator = loader.submit(load, model).result()
+        with ThreadPoolExecutor(1) as loader, _with_shortlist(model.directory, model.shortlist) as directory:
+            self._translator = loader.submit(load, directory).result()
 
-    def __call__(self, sources: list[Tokens], tag: str, options: dict[str, Any]) -> list[list[Tokens]]:
-        """Each source's hypotheses, the best first."""
-        results = self._translator.translate_batch(sources, [[tag]] * len(sources), **options)
-        return [result.hypotheses for result in results]
+    def __call__(self, batches: list[Batch], tag: str) -> list[Found]:
+        def search(batch: Batch) -> list[Found]:
+            sources, options = batch
+            results = self._translator.translate_batch(
+                sources, [[tag]] * len(sources), num_hypotheses=options["beam_size"], **options
+            )
+            return [(found[0], max(map(len, found))) for found in (one.hypotheses for one in results)]
+
+        with ThreadPoolExecutor(self.model.replicas) as callers:
+            return [one for found in callers.map(search, batches) for one in found]
 
 
 class SearchProcess:
@@ -54,18 +75,15 @@ class SearchProcess:
     Avoiding that takes settings of malloc that hold from a process's start and suit little else.
     """
 
-    def __init__(
-        self, directory: str, device: str, compute_type: str, threads: int, shortlist: Collection[str]
-    ) -> None:
-        self.device, self._model = device, [directory, device, compute_type, threads, list(shortlist)]
-        self._lock = threading.Lock()
+    def __init__(self, model: Model) -> None:
+        self.model, self._lock = model, threading.Lock()
         self._start()
 
-    def __call__(self, sources: list[Tokens], tag: str, options: dict[str, Any]) -> list[list[Tokens]]:
+    def __call__(self, batches: list[Batch], tag: str) -> list[Found]:
         with self._lock:
             if self.process.poll() is not None:
                 self._start()
-            return self._ask([sources, tag, options])
+            return self._ask([batches, tag])
 
     def _start(self) -> None:
         self.process = subprocess.Popen(
@@ -75,9 +93,9 @@ class SearchProcess:
             env=ONE_LASTING_HEAP | os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
         )
         self._end = weakref.finalize(self, _end, self.process)
-        self._ask(self._model)
+        self._ask(self.model)
 
-    def _ask(self, question: list[Any]) -> Any:
+    def _ask(self, question: Sequence[Any]) -> Any:
         assert self.process.stdin and self.process.stdout
         try:
             self.process.stdin.write(json.dumps(question).encode() + b"\n")
@@ -125,7 +143,7 @@ def _serve() -> None:
             if search:
                 answer = search(*json.loads(line))
             else:
-                search = Search(*json.loads(line))
+                search = Search(Model(*json.loads(line)))
                 return_freed_memory()
         except Exception as error:
             problem = str(error)

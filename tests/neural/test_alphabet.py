@@ -4,7 +4,7 @@ import pytest
 import regex
 
 from lrmt.languages import resolve_languages
-from lrmt.neural import inference
+from lrmt.neural import engine
 from lrmt.neural.alphabet import alphabet_of, spelt_in
 from lrmt.neural.examples import Row
 from lrmt.storage import Folder
@@ -99,8 +99,8 @@ def test_the_whole_vocabulary_is_searched_in_float32_or_when_asked(translate, se
 
 def test_a_large_model_has_its_shortlist_in_its_own_process(translate, monkeypatch):
     expected = translate(PLAIN + QUOTING, alphabet=LATIN)
-    monkeypatch.setattr(inference, "LARGE_MODEL_BYTES", 0)
-    monkeypatch.setattr(inference, "_engines", WeakValueDictionary())
+    monkeypatch.setattr(engine, "LARGE_MODEL_BYTES", 0)
+    monkeypatch.setattr(engine, "_engines", WeakValueDictionary())
     assert translate(PLAIN + QUOTING, alphabet=LATIN) == expected
 
 

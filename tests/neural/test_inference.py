@@ -16,8 +16,9 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from lrmt.errors import InputError, RunError
 from lrmt.languages import resolve_languages
-from lrmt.neural import inference
-from lrmt.neural.inference import choose_compute_type, num_threads
+from lrmt.neural import engine
+from lrmt.neural.engine import choose_compute_type, count_replicas, num_threads
+from lrmt.neural.inference import deal
 from lrmt.neural.pieces import Pieces
 from lrmt.storage import Folder
 from lrmt.translators.kinds.neural import NeuralSpec
@@ -68,19 +69,55 @@ def test_an_output_does_not_depend_on_its_batch(load, decoding):
     assert together == [translator.translate([one], IND, ENG)[0] for one in SENTENCES]
 
 
-def test_batches_keep_to_their_budget_and_leave_no_few_behind(load):
-    translator = load()
-    budget = inference.BATCH_TOKENS["cpu"] // 4
+@given(st.lists(st.integers(3, 200), max_size=200), st.integers(1, 5))
+def test_batches_keep_to_their_budget_and_share_the_work(lengths, replicas):
+    lengths = dict(enumerate(sorted(lengths, reverse=True)))
+    batches = list(deal(list(lengths), lengths, 1024, replicas))
+    assert sorted(one for batch in batches for one in batch) == list(lengths)
+    assert all(batch == sorted(batch) for batch in batches)
+    assert all((len(batch) - 1) * lengths[batch[0]] < 1.5 * 1024 for batch in batches)
+    rounds = [batches[start : start + replicas] for start in range(0, len(batches), replicas)]
+    for dealt in rounds:
+        work = [sum(map(lengths.get, batch)) for batch in dealt]
+        assert max(work) - min(work) <= lengths[dealt[0][0]]
+    sizes = [sum(map(len, dealt)) for dealt in rounds]
+    assert len(sizes) < 2 or sizes[-1] >= sizes[-2] / 2
 
-    @given(st.lists(st.integers(3, 200), max_size=100))
-    def check(lengths):
-        sources = dict(enumerate([""] * length for length in sorted(lengths, reverse=True)))
-        batches = list(translator._batches(list(sources), sources))
-        assert [one for batch in batches for one in batch] == list(sources)
-        assert all(len(batch) * len(sources[batch[0]]) <= 1.5 * budget for batch in batches)
-        assert len(batches) < 2 or len(batches[-1]) >= len(batches[-2]) / 2
 
-    check()
+@pytest.mark.parametrize(
+    ("threads", "megabytes", "beams", "replicas"),
+    [
+        (8, 6, 4, 8),
+        (8, 200, 4, 1),
+        (8, 200, 512, 4),
+        (8, 200, 4000, 8),
+        (2, 2500, 128, 1),
+        (2, 2500, 192, 2),
+        (64, 2500, 4000, 2),
+        (3, 2500, 4000, 1),
+    ],
+)
+def test_replicas_follow_the_sizes_of_the_model_and_the_job(threads, megabytes, beams, replicas):
+    assert count_replicas(threads, megabytes * 10**6, beams) == replicas
+
+
+@pytest.mark.parametrize("large_bytes", [0, 1e9])
+def test_the_first_job_decides_the_replicas_and_not_the_output(load, monkeypatch, large_bytes):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(engine, "TINY_MODEL_BYTES", 0)
+    monkeypatch.setattr(engine, "LARGE_MODEL_BYTES", large_bytes)
+    monkeypatch.setattr(engine, "BEAMS_PER_REPLICA", 2 * len(SENTENCES) - 4)
+    outputs, layouts = [], []
+    for first in (SENTENCES[:1], SENTENCES):
+        monkeypatch.setattr(engine, "_engines", WeakValueDictionary())
+        translator = load()
+        translator.translate(["* * *"], IND, ENG)
+        translator.translate(first, IND, ENG)
+        outputs.append([translator.translate(texts, IND, ENG) for texts in (SENTENCES, SENTENCES[:1])])
+        model = translator.engine.search(0).model
+        layouts.append((model.replicas, model.threads_each))
+    assert layouts == [(1, 2), (2, 1)]
+    assert outputs[0] == outputs[1]
 
 
 def test_the_cap_follows_the_source_and_is_reported(load):
@@ -174,12 +211,17 @@ def test_other_weights_get_another_directory(stored, tmp_path):
     assert NeuralSpec.store(Folder.at(tmp_path), "model", TAGS).directory != stored[1].directory
 
 
-def test_a_damaged_model_is_named(stored, tmp_path):
+def test_a_damaged_model_is_named(stored, tmp_path, monkeypatch):
     folder, spec = stored
     weights = shutil.copytree(folder.root, tmp_path / "copy") / spec.directory / "model.bin"
     weights.write_bytes(weights.read_bytes()[:5000])
     with pytest.raises(InputError, match="cannot load the model"):
         spec.load(Folder.at(tmp_path / "copy"))
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr(engine, "TINY_MODEL_BYTES", 0)
+    monkeypatch.setattr(engine, "LARGE_MODEL_BYTES", 0)
+    with pytest.raises(InputError, match="cannot load the model"):
+        spec.load(Folder.at(tmp_path / "copy")).translate(["Ana"], IND, ENG)
     weights.unlink()
     with pytest.raises(InputError, match=r"has no file .*model\.bin"):
         spec.load(Folder.at(tmp_path / "copy"))
@@ -206,6 +248,8 @@ def test_threads_follow_the_process(monkeypatch):
 
 def test_translators_of_one_model_share_its_weights(load):
     assert load(beam_size=1).engine is load(beam_size=2).engine is not load(compute_type="int8").engine
+    listed = {"compute_type": "int8", "alphabet": ["Latn"]}
+    assert load(**listed).engine is load(**listed, shortlist=False).engine
 
 
 def test_only_a_large_model_is_quantised_unasked():
@@ -215,32 +259,33 @@ def test_only_a_large_model_is_quantised_unasked():
 
 
 def test_a_gpu_is_used_only_with_the_cublas_that_ctranslate2_opens(load, tmp_path, monkeypatch):
-    monkeypatch.setattr(inference, "_load_cublas", inference._load_cublas.__wrapped__)
-    monkeypatch.setattr(inference, "CUBLAS", "libcublas.so.absent")
-    monkeypatch.setattr(inference.ctranslate2, "get_cuda_device_count", lambda: 1)
+    monkeypatch.setattr(engine, "_load_cublas", engine._load_cublas.__wrapped__)
+    monkeypatch.setattr(engine, "CUBLAS", "libcublas.so.absent")
+    monkeypatch.setattr(engine.ctranslate2, "get_cuda_device_count", lambda: 1)
     assert load().engine.device == "cpu"
     (wheel := tmp_path / "nvidia/cublas/lib").mkdir(parents=True)
-    (wheel / inference.CUBLAS).symlink_to(inference.ctranslate2._ext.__file__)  # any library will do
+    (wheel / engine.CUBLAS).symlink_to(engine.ctranslate2._ext.__file__)  # any library will do
     monkeypatch.syspath_prepend(tmp_path)
-    assert inference._load_cublas()
+    assert engine._load_cublas()
 
 
 def test_a_large_model_searches_alike_in_a_process_that_ends_with_it(load, monkeypatch):
     expected = load(compute_type="int8", max_output_tokens=9).translate(SENTENCES, IND, ENG)
-    monkeypatch.setattr(inference, "LARGE_MODEL_BYTES", 0)
-    monkeypatch.setattr(inference, "_engines", WeakValueDictionary())
+    monkeypatch.setattr(engine, "LARGE_MODEL_BYTES", 0)
+    monkeypatch.setattr(engine, "_engines", WeakValueDictionary())
     translator = load(compute_type="int8", max_output_tokens=9)
     assert translator.translate(SENTENCES, IND, ENG) == expected
+    search = translator.engine.search(0)
     with pytest.raises(RunError, match="beam"):
-        translator.engine([["ind_Latn"]], "eng_Latn", {"beam_size": "wide"})
+        search([([["ind_Latn"]], {"beam_size": "wide"})], "eng_Latn")
 
-    translator.engine.process.send_signal(signal.SIGSTOP)
-    threading.Timer(0.2, translator.engine.process.kill).start()
+    search.process.send_signal(signal.SIGSTOP)
+    threading.Timer(0.2, search.process.kill).start()
     with pytest.raises(RunError, match="has died"):
         translator.translate(SENTENCES[:1], IND, ENG)
     assert translator.translate(SENTENCES, IND, ENG) == expected
 
-    process = translator.engine.process
-    del translator
+    process = search.process
+    del translator, search
     gc.collect()
     assert process.poll() is not None

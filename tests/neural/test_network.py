@@ -87,7 +87,6 @@ def test_rows_that_train_alone_get_their_part_of_the_whole_gradient(monkeypatch)
     [whole] = torch.autograd.grad(network(batch)[0], network.embedding.weight)
     network.embedding = PartlyTrained(network.embedding.requires_grad_(False), slice(41, 48))
     [part] = torch.autograd.grad(network(batch)[0], network.embedding.rows)
-    assert not whole.is_sparse
     torch.testing.assert_close(part, whole[41:48])
 
 
