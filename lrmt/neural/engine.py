@@ -33,21 +33,18 @@ _engines: "WeakValueDictionary[tuple[object, ...], Engine]" = WeakValueDictionar
 
 class Engine:
     def __init__(
-        self, directory: Path, device: str, compute_type: str, threads: int, alphabet: Sequence[str]
+        self, directory: Path, device: str, compute_type: str, threads: int, shortlist: frozenset[str]
     ) -> None:
         self.directory, self.device, self.compute_type = directory, device, compute_type
-        self._threads, self._model_bytes = threads, _weights_bytes(directory)
+        self.shortlist, self._threads, self._model_bytes = shortlist, threads, _weights_bytes(directory)
         self._search: Search | SearchProcess | None = None
         self._loading = threading.Lock()
-        with _naming_faults(directory):
-            self.tokenizer = Tokenizer.from_file(str(directory / "tokenizer.json"))
-        self.shortlist = spelt_in(alphabet, self.tokenizer.get_vocab()) if alphabet else frozenset[str]()
         if self._replicas(0) == self._replicas(sys.maxsize):
             self.search(0)
 
     def search(self, num_beams: int) -> Search | SearchProcess:
         """CTranslate2 fixes its threads on loading, so the first job's size decides them."""
-        with self._loading, _naming_faults(self.directory):
+        with self._loading, naming_faults(self.directory):
             if self._search is None:
                 replicas = self._replicas(num_beams)
                 model = Model(
@@ -62,15 +59,19 @@ class Engine:
         return count_replicas(self._threads, self._model_bytes, num_beams) if self.device == "cpu" else 1
 
 
-def shared_engine(directory: Path, compute_type: str, alphabet: Sequence[str] | None) -> Engine:
+def shared_engine(
+    directory: Path, compute_type: str, alphabet: Sequence[str] | None, tokenizer: Tokenizer
+) -> Engine:
     """Translators that differ only in how they decode share their weights."""
     device = "cuda" if ctranslate2.get_cuda_device_count() and _load_cublas() else "cpu"
     compute_type = choose_compute_type(compute_type, device, _weights_bytes(directory))
     # On a GPU in 16 bits, CTranslate2 pads the output layer and cannot switch between two lists.
     letters = tuple(alphabet) if alphabet and compute_type == "int8" else ()
-    key = directory, device, compute_type, num_threads(), letters
+    threads = num_threads()
+    key = directory, device, compute_type, threads, letters
     if (engine := _engines.get(key)) is None:
-        engine = _engines[key] = Engine(*key)
+        shortlist = spelt_in(letters, tokenizer.get_vocab()) if letters else frozenset[str]()
+        engine = _engines[key] = Engine(directory, device, compute_type, threads, shortlist)
     return engine
 
 
@@ -78,7 +79,7 @@ def count_replicas(threads: int, model_bytes: int, num_beams: int) -> int:
     """Searches that run side by side on equal shares of the threads, and so never wait for each other."""
     if model_bytes < TINY_MODEL_BYTES:
         return threads
-    most = 2 if model_bytes > LARGE_MODEL_BYTES else threads  # a batch of NLLB's takes over a gigabyte
+    most = 2 if model_bytes > LARGE_MODEL_BYTES else 8  # each holds a batch: for NLLB, over a gigabyte
     filled = range(1, min(num_beams // BEAMS_PER_REPLICA, most) + 1)
     return max((count for count in filled if threads % count == 0), default=1)
 
@@ -107,7 +108,7 @@ def _weights_bytes(directory: Path) -> int:
 
 
 @contextmanager
-def _naming_faults(directory: Path) -> Iterator[None]:
+def naming_faults(directory: Path) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # tokenizers raises nothing narrower

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import regex
+from tokenizers import Tokenizer
 
 from lrmt.corpus.sentences import split_sentences
 from lrmt.errors import InputError
 from lrmt.languages import Language
 from lrmt.neural.decoding import MAX_TOKENS, Decoding
-from lrmt.neural.engine import shared_engine
+from lrmt.neural.engine import naming_faults, shared_engine
 from lrmt.neural.pieces import END, Pieces
 from lrmt.neural.search import Tokens
 from lrmt.runs.records import Translation
@@ -39,8 +40,9 @@ class NeuralTranslator:
         self, directory: Path, tags: Mapping[str, str], decoding: Decoding, alphabet: Sequence[str] | None
     ) -> None:
         self.tags, self.decoding = tags, decoding
-        self.engine = shared_engine(directory, decoding.compute_type, alphabet)
-        self.pieces = Pieces(self.engine.tokenizer, tags.values())
+        with naming_faults(directory):
+            self.pieces = Pieces(Tokenizer.from_file(str(directory / "tokenizer.json")), tags.values())
+        self.engine = shared_engine(directory, decoding.compute_type, alphabet, self.pieces.tokenizer)
         for tag in tags.values():
             if self.pieces.tokenizer.token_to_id(tag) is None:
                 raise InputError(f"the model in {directory} has no language token {tag}")

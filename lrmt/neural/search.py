@@ -8,7 +8,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -65,8 +65,14 @@ class Search:
             )
             return [(found[0], max(map(len, found))) for found in (one.hypotheses for one in results)]
 
+        jobs: list[Future[list[Found]]] = []
+        ahead = 2 * self.model.replicas  # and no more, since Ctrl-C and Python's exit wait for them
         with ThreadPoolExecutor(self.model.replicas) as callers:
-            return [one for found in callers.map(search, batches) for one in found]
+            for batch in batches:
+                if len(jobs) >= ahead:
+                    jobs[-ahead].result()
+                jobs.append(callers.submit(search, batch))
+        return [one for job in jobs for one in job.result()]
 
 
 class SearchProcess:
@@ -134,10 +140,12 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 
 
 def _serve() -> None:
-    """The first line names the model, and each later one is a search. It ends when its input does."""
+    """The first line names the model, and each later one is a job. It ends when its input does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     search = None
-    for line in sys.stdin.buffer:
+
+    def reply(line: bytes) -> None:
+        nonlocal search
         answer = problem = None
         try:
             if search:
@@ -148,6 +156,11 @@ def _serve() -> None:
         except Exception as error:
             problem = str(error)
         print(json.dumps([answer, problem]), flush=True)
+
+    worker = ThreadPoolExecutor(1)
+    for line in sys.stdin.buffer:
+        worker.submit(reply, line)
+    os._exit(0)  # in the middle of a job, if the parent was killed
 
 
 if __name__ == "__main__":

@@ -26,7 +26,8 @@ class Translators:
         self._loaded = _load(offers)
         # One real sentence prefills a prompt's prefix, compiles kernels and loads whatever is lazy.
         for offer in offers:
-            sample = min((source for source, _ in offer.samples if source.strip()), key=len, default="Hello.")
+            worded = (source for source, _ in offer.samples if any(map(str.isalpha, source)))
+            sample = min(worded, key=len, default="Hello.")
             if (trial := self._call(offer.direction, [sample])[0]).is_retryable:
                 raise RunError(f"{offer.direction} of {offer.run} cannot translate: {trial.error}")
 

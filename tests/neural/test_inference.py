@@ -5,8 +5,11 @@ import signal
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 from weakref import WeakValueDictionary
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,7 +21,7 @@ from lrmt.errors import InputError, RunError
 from lrmt.languages import resolve_languages
 from lrmt.neural import engine
 from lrmt.neural.engine import choose_compute_type, count_replicas, num_threads
-from lrmt.neural.inference import deal
+from lrmt.neural.inference import SHORTEST, deal
 from lrmt.neural.pieces import Pieces
 from lrmt.storage import Folder
 from lrmt.translators.kinds.neural import NeuralSpec
@@ -75,7 +78,7 @@ def test_batches_keep_to_their_budget_and_share_the_work(lengths, replicas):
     batches = list(deal(list(lengths), lengths, 1024, replicas))
     assert sorted(one for batch in batches for one in batch) == list(lengths)
     assert all(batch == sorted(batch) for batch in batches)
-    assert all((len(batch) - 1) * lengths[batch[0]] < 1.5 * 1024 for batch in batches)
+    assert all((len(batch) - 1) * max(lengths[batch[0]], SHORTEST) < 1.5 * 1024 for batch in batches)
     rounds = [batches[start : start + replicas] for start in range(0, len(batches), replicas)]
     for dealt in rounds:
         work = [sum(map(lengths.get, batch)) for batch in dealt]
@@ -90,7 +93,7 @@ def test_batches_keep_to_their_budget_and_share_the_work(lengths, replicas):
         (8, 6, 4, 8),
         (8, 200, 4, 1),
         (8, 200, 512, 4),
-        (8, 200, 4000, 8),
+        (64, 200, 9000, 8),
         (2, 2500, 128, 1),
         (2, 2500, 192, 2),
         (64, 2500, 4000, 2),
@@ -220,8 +223,9 @@ def test_a_damaged_model_is_named(stored, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setattr(engine, "TINY_MODEL_BYTES", 0)
     monkeypatch.setattr(engine, "LARGE_MODEL_BYTES", 0)
+    waiting = spec.load(Folder.at(tmp_path / "copy"))
     with pytest.raises(InputError, match="cannot load the model"):
-        spec.load(Folder.at(tmp_path / "copy")).translate(["Ana"], IND, ENG)
+        waiting.translate(["Ana"], IND, ENG)
     weights.unlink()
     with pytest.raises(InputError, match=r"has no file .*model\.bin"):
         spec.load(Folder.at(tmp_path / "copy"))
@@ -289,3 +293,43 @@ def test_a_large_model_searches_alike_in_a_process_that_ends_with_it(load, monke
     del translator, search
     gc.collect()
     assert process.poll() is not None
+
+
+def test_replicas_search_side_by_side_and_stop_at_a_fault(load, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    search, meeting, begun = load().engine.search(0), threading.Barrier(2), []
+
+    class Failing:
+        def translate_batch(self, sources, *_, **__):
+            begun.append(sources)
+            meeting.wait(60)
+            raise MemoryError
+
+    monkeypatch.setattr(search, "_translator", Failing())
+    with pytest.raises(MemoryError):
+        search([([["ind_Latn"]], {"beam_size": 1})] * 100, "eng_Latn")
+    assert len(begun) == 4
+
+
+def test_the_search_process_ends_with_a_killed_parent(stored):
+    program = """
+import json, os, sys
+from lrmt.neural.search import Model, SearchProcess
+search = SearchProcess(Model(sys.argv[1], "cpu", "float32", [], 1, 1))
+print(search.process.pid, flush=True)
+endless = {"beam_size": 64, "min_decoding_length": 1000, "max_decoding_length": 1000}
+search.process.stdin.write(json.dumps([[([["ind_Latn"]], endless)] * 1000, "eng_Latn"]).encode() + b"\\n")
+search.process.stdin.flush()
+sys.stdin.read()
+os._exit(0)
+"""
+    command = [sys.executable, "-c", program, stored[0].path(stored[1].directory)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        child = psutil.Process(int(parent.stdout.readline()))
+    deadline = time.monotonic() + 30
+    with suppress(psutil.NoSuchProcess):
+        while child.status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                child.kill()
+                pytest.fail("it is still searching")
+            time.sleep(0.05)

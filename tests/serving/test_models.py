@@ -115,6 +115,14 @@ def test_a_replicas_share_of_the_cluster(asked, all_asked, gpus, settings, expec
     assert share_of_cluster(asked, all_asked, gpus, 32, Scaling(**settings)) == expected
 
 
+def test_the_warming_sentence_has_a_word_so_that_a_model_must_load(copy_run, monkeypatch):
+    seen = []
+    monkeypatch.setattr(CopySpec, "translate", lambda _, texts, *__: seen.extend(texts) or [Translation("")])
+    offer = read_catalog([copy_run])[0]
+    Translators([replace(offer, samples=[("…", "…"), ("Ya, tentu.", "Ya."), ("Ya.", "Ya.")])])
+    assert seen == ["Ya."]
+
+
 def test_a_panic_fails_only_its_own_line(copy_run, monkeypatch):
     def translate(self, texts, source, target):
         if "panik" in texts:
