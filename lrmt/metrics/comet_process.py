@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,29 @@ BATCH_SENTENCES = 32
 MAX_KEPT_EMBEDDINGS = 50_000
 
 
+def load_whole(checkpoint: str) -> Any:
+    """Lightning only warns of weights that stay random. Its strict mode would refuse old, spare buffers."""
+    from comet import load_from_checkpoint
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = load_from_checkpoint(checkpoint)
+    said = "".join(str(one.message) for one in caught if "but not in the checkpoint" in str(one.message))
+    if absent := [name for name, _ in model.named_parameters() if repr(name) in said]:
+        raise ValueError(f"the checkpoint lacks {len(absent)} of the model's weights, such as {absent[0]}")
+    return model
+
+
 class Scorer:
     def __init__(self, checkpoint: str) -> None:
         import torch
-        from comet import load_from_checkpoint
         from huggingface_hub import snapshot_download
 
         if not Path(checkpoint).is_absolute():
             checkpoint = f"{snapshot_download(checkpoint)}/checkpoints/model.ckpt"
         torch.set_grad_enabled(False)
         self._gpus = int(torch.cuda.is_available())
-        self._model = load_from_checkpoint(checkpoint).eval().to("cuda" if self._gpus else "cpu")
+        self._model = load_whole(checkpoint).eval().to("cuda" if self._gpus else "cpu")
         self._kept: dict[str, Any] = {}
 
     def score(self, triples: list[list[str]]) -> list[float]:

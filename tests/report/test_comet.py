@@ -47,6 +47,14 @@ def test_the_score_command_gives_comets_own_score(model, cli, tmp_path):
     assert scores["comet_outside_encoder"] == ["ban"]
 
 
+def test_a_checkpoint_that_lacks_a_weight_is_refused(model, cli, tmp_path):
+    (text := tmp_path / "text").write_text("one line\n")
+    partial = model[0] / "checkpoints" / "partial.ckpt"
+    result = cli("score", text, text, "--target", "ban", "--src", text, "--comet-model", partial)
+    assert result.returncode == 1
+    assert "lacks 1 of the model's weights, such as estimator.ff.0.weight" in result.stderr
+
+
 def test_comet_is_added_to_a_finished_run(model, embedded_ray, tmp_path, monkeypatch, capsys):
     builder = RunBuilder(tmp_path)
     builder.baseline("ind-ban")

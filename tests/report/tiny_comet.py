@@ -27,11 +27,12 @@ model = RegressionMetric(
     pretrained_model=str(home / "encoder"), load_pretrained_weights=False, hidden_sizes=[16]
 )
 settings = dict(model.hparams)
-saved = {"state_dict": model.state_dict(), "hyper_parameters": settings}
+saved = {"hyper_parameters": settings, "pytorch-lightning_version": pytorch_lightning.__version__}
+weights = model.state_dict() | {"encoder.model.embeddings.position_ids": torch.arange(514)}  # as of old
 (home / "checkpoints").mkdir()
-torch.save(
-    saved | {"pytorch-lightning_version": pytorch_lightning.__version__}, home / "checkpoints" / "model.ckpt"
-)
+torch.save(saved | {"state_dict": weights}, home / "checkpoints" / "model.ckpt")
+del weights["estimator.ff.0.weight"]
+torch.save(saved | {"state_dict": weights}, home / "checkpoints" / "partial.ckpt")
 (home / "hparams.yaml").write_text(yaml.safe_dump(settings))
 
 samples = [dict(zip(("src", "mt", "ref"), triple, strict=True)) for triple in triples]
