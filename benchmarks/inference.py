@@ -2,7 +2,8 @@
 
 Without --run: NLLB-600M's shape with random weights, on FLORES devtest sentences, with a fixed output
 length. The peer gets sentences sorted by length, SDPA attention, its key-value cache, bfloat16 where the
-hardware has it, lrmt's settings of malloc, and the better of two batch sizes.
+hardware has it, lrmt's settings of malloc, and the best of several batch sizes. On a CPU it is also timed
+as lrmt runs: two calls at once, each on half of the threads.
 lrmt is timed with its default shortlist of tokens and without it. Loading and a short warm-up are not timed.
 
 With --run RUN: a trained run's own model and test set, with chrF++ under both. The peer then runs in
@@ -15,6 +16,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice
@@ -72,6 +74,19 @@ class Peer:
                 done.update(zip(batch, self.generate([ids[one] for one in batch], cap), strict=True))
         return [" ".join(done[sentence] for sentence in part) for part in parts]
 
+    def translate_in_halves(self, texts: Sequence[str], batch_size: int) -> list[str]:
+        """Two callers share the threads, the texts and the batch."""
+
+        def half(some: list[str]) -> dict[str, str]:
+            torch.set_num_threads(num_threads() // 2)
+            return dict(zip(some, self.translate(some, max(batch_size // 2, 1)), strict=True))
+
+        ordered = sorted(texts, key=len)
+        with ThreadPoolExecutor(2) as callers:
+            first, second = callers.map(half, [ordered[0::2], ordered[1::2]])
+        torch.set_num_threads(num_threads())
+        return list(map((first | second).__getitem__, texts))
+
     @torch.inference_mode()
     def generate(self, sources: list[list[int]], cap: int) -> list[str]:
         job, spec, tokenizer = self.job, self.job.spec, self.tokenizer
@@ -113,7 +128,14 @@ def measure(job: Job, systems: dict[str, Translate], rounds: int) -> dict[str, d
 def warm_peers(job: Job, batch_sizes: Sequence[int]) -> dict[str, Translate]:
     peer = Peer(job)
     peer.generate([[10, 11]] * max(batch_sizes), 2)
-    return {f"transformers, batch {size}": partial(peer.translate, batch_size=size) for size in batch_sizes}
+    ways = {"transformers": peer.translate}
+    if peer.model.device.type == "cpu" and num_threads() > 1:
+        ways["transformers, two at once"] = peer.translate_in_halves
+    return {
+        f"{name}, batch {size}": partial(way, batch_size=size)
+        for name, way in ways.items()
+        for size in batch_sizes
+    }
 
 
 def warm_lrmt(job: Job, **settings: Any) -> Translate:
@@ -159,8 +181,8 @@ def main() -> None:
     parser.add_argument("--sentences", type=int, help="default: 48, or a run's whole test set")
     parser.add_argument("--output-tokens", type=int, default=32)
     parser.add_argument("--beam-size", type=int, default=4)
-    parser.add_argument("--peer-batch", type=int, nargs="+", help="default: 24 and 48; with --run, 32")
-    parser.add_argument("--rounds", type=int, help="default: 3; with --run, 1")
+    parser.add_argument("--peer-batch", type=int, nargs="+", help="default: 24 and 48; with --run, 32 to 128")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--run", help="a run folder of lrmt train")
     parser.add_argument("--model", default="model", help="the model's folder in the run, such as model/6k")
     parser.add_argument("--direction", help="such as eng-ban; default: the run's first")
@@ -176,8 +198,8 @@ def main() -> None:
     ours = {f"lrmt, {kind}": warm_lrmt(job, compute_type=kind) for kind in kinds}
     if job.spec.alphabet and "int8" in kinds:
         ours["lrmt, int8, whole vocabulary"] = warm_lrmt(job, compute_type="int8", shortlist=False)
-    peers = warm_peers(job, options.peer_batch or ([32] if options.run else [24, 48]))
-    results = measure(job, ours | peers, options.rounds or (1 if options.run else 3))
+    peers = warm_peers(job, options.peer_batch or ([32, 64, 128] if options.run else [24, 48]))
+    results = measure(job, ours | peers, options.rounds)
     best = min(map(results.__getitem__, peers), key=lambda one: one["seconds"])
     expected = best["outputs"]
     for one in results.values():
